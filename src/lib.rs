@@ -1,7 +1,7 @@
 //! gpuwatch reads NVML and `/proc`, knows which process is which rank, and says what is wrong with a job.
 //!
-//! The command line and its JSON are the stable interfaces. This library serves the binary and its tests, and may
-//! change in any release.
+//! The command line, JSON, metrics, config file and recording format are the stable interfaces. This library is none:
+//! it serves the binary, the tests and the benchmarks, and may change in any release.
 
 pub mod causes;
 pub mod collect;

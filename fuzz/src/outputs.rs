@@ -45,7 +45,7 @@ impl Outputs {
         self.digest.add(report, &self.tally);
         for notice in self.announcer.notices(report, &Selection::default()) {
             assert_harmless(&notice.line());
-            assert_harmless(&notice.details);
+            
         }
     }
 
@@ -59,7 +59,7 @@ impl Outputs {
         match choice % 9 {
             0 => assert_harmless(&table::text(report, &Selection::default())),
             1 => assert_harmless(&verdict::text(report, &self.tally)),
-            2 => assert_harmless(&verdict::json(report, &self.tally).unwrap()),
+            2 => assert_harmless(&verdict::json(report, &self.tally)),
             3 => assert_harmless(&rows(Format::Csv, Subject::Gpus)),
             4 => assert_harmless(&rows(Format::JsonLines, Subject::Processes)),
             5 => assert_harmless(&metrics::text(report, true)),

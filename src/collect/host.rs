@@ -38,7 +38,11 @@ fn hides_processes(mounts: &str, groups: &[u32]) -> bool {
     let options = mounts.lines().rev().find_map(|line| line.split_once(" /proc proc ")).map_or("", |(_, rest)| rest);
     let option = |name: &str| options.split([',', ' ']).find_map(|option| option.strip_prefix(name));
     let exempt_group = option("gid=").and_then(|gid| gid.parse().ok()).unwrap_or(0);
-    option("hidepid=").is_some_and(|level| !matches!(level, "0" | "off")) && !groups.contains(&exempt_group)
+    match option("hidepid=") {
+        None | Some("0" | "off") => false,
+        Some("4" | "ptraceable") => true,
+        Some(_) => !groups.contains(&exempt_group),
+    }
 }
 
 fn is_virtual_machine() -> Reading<bool> {
@@ -123,6 +127,7 @@ mod tests {
         let mounts = "proc /proc proc rw 0 0\nproc /proc proc rw,gid=27,hidepid=invisible 0 0\n";
         assert!(hides_processes(mounts, &[1000]));
         assert!(!hides_processes(mounts, &[1000, 27]));
+        assert!(hides_processes(&mounts.replace("invisible", "ptraceable"), &[1000, 27]));
         assert!(!hides_processes("proc /proc proc rw,hidepid=0 0 0\n", &[1000]));
         assert!(!hides_processes("proc /proc proc rw 0 0\nproc /jail/proc proc rw,hidepid=2 0 0\n", &[1000]));
     }

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::sample::{Attention, GpuMemory, GpuResponse, HostFacts, Interest, Sample};
+use crate::sample::{Attention, GpuMemory, GpuResponse, GpuSample, HostFacts, Interest, Reading, Sample};
 pub use clock::tick;
 use clock::{Round, Rounds};
 use kernel_log::KernelLog;
@@ -65,8 +65,33 @@ impl Collector {
         }
     }
 
+    fn preview(&self, gpus: &[GpuSample]) -> Sample {
+        let without_users =
+            |gpu: &GpuSample| GpuSample { contexts: Reading::SKIPPED, shares: Reading::SKIPPED, ..gpu.clone() };
+        let now = tick(self.interval);
+        Sample {
+            host: Arc::clone(&self.host),
+            monotonic_ms: now.monotonic_ms,
+            wall_ms: now.wall_ms,
+            memory: host::memory(),
+            driver: self.gpus.driver().clone(),
+            gpus: gpus.iter().map(without_users).collect(),
+            ..Sample::default()
+        }
+    }
+
     /// Waits for slow readings for half the interval, at most 1 s, and marks those that are still out as late.
     pub fn sample(&mut self, attention: &Attention) -> Sample {
+        self.take_sample(attention, |_, _| {})
+    }
+
+    /// `tell` gets the GPUs' own figures as soon as they are in, since a first reading of the processes takes longer.
+    /// A preview is only to be shown: to the model, a process that a sample leaves out has ended.
+    pub fn sample_with_preview(&mut self, attention: &Attention, tell: impl FnOnce(Sample)) -> Sample {
+        self.take_sample(attention, |collector, gpus| tell(collector.preview(gpus)))
+    }
+
+    fn take_sample(&mut self, attention: &Attention, after_gpus: impl FnOnce(&Self, &[GpuSample])) -> Sample {
         let round = self.rounds.begin();
         let wait = if round.is_first() { FIRST_WAIT } else { (self.interval / 2).clamp(SHORTEST_WAIT, LONGEST_WAIT) };
         let deadline = Instant::now() + wait;
@@ -76,6 +101,7 @@ impl Collector {
         let load = host::load();
         self.processes.discover(round, load.last_pid, deadline);
         let (mut gpus, mut events) = self.gpus.answers(deadline);
+        after_gpus(self, &gpus);
 
         // Rates divide by this time, so it is taken after the wait and just before the counters are read.
         let now = tick(self.interval);
@@ -84,7 +110,7 @@ impl Collector {
         for gpu in gpus.iter_mut().filter(|gpu| gpu.facts.shares_host_memory && gpu.response == GpuResponse::Answered) {
             gpu.memory = memory.map(|host| GpuMemory {
                 total_bytes: host.total_bytes,
-                used_bytes: host.total_bytes.saturating_sub(host.available_bytes),
+                used_bytes: host.used_bytes(),
                 reserved_bytes: None,
             });
         }

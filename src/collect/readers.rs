@@ -50,6 +50,12 @@ impl<Q: Send + 'static, A: Send + 'static, S: Default + 'static> Readers<Q, A, S
         let mut awaited = questions.len();
         self.unanswered_count += awaited;
         let mut can_go_on = self.unanswered_count > 0 && self.ensure_free_thread();
+        if self.thread_count == 0 && !can_go_on {
+            // At the limit on processes. A read that may block is better than a host that passes for empty.
+            self.unanswered_count = 0;
+            let mut kept = S::default();
+            return questions.into_iter().map(|question| (self.read)(question, &mut kept)).collect();
+        }
         for question in questions {
             self.questions.send((self.batch, question)).ok();
         }

@@ -72,7 +72,7 @@ async fn send_samples(interval: Duration) -> Result<()> {
     // Slurm sends these to every step of a job, to warn of its time limit.
     let _handlers = [signal(SignalKind::user_defined1())?, signal(SignalKind::user_defined2())?];
     let mut encoder = greet()?;
-    let Source { mut records, attention } = Source::local(interval)?;
+    let Source { mut records, attention, .. } = Source::local(interval)?;
     let attend = move |wanted| drop(attention.as_ref().map(|attention| attention.send(wanted)));
     // A write to a launcher that has stopped reading may block the loop below for good.
     agent::follow_viewer(attend, || std::process::exit(0))?;

@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 
 use super::ask_nccl::AskNccl;
 use super::options::WatchOptions;
+use super::playback::{RangeOptions, Reading};
 use super::progress::ProgressLine;
-use super::reading::{RangeOptions, Reading};
 use super::watch::Watch;
 use super::{TROUBLE, print};
 use crate::output::{Tally, verdict};

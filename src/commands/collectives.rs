@@ -6,9 +6,10 @@ use anyhow::{Context, Result, anyhow};
 
 use super::agent::Question;
 use super::hosts::HostOptions;
+use super::job_choice::{JobChoice, choose};
 use super::options::WatchOptions;
+use super::print;
 use super::watch::Watch;
-use super::{print, stacks};
 use crate::collect::nccl;
 use crate::model::collectives::{JobCollectives, Plan, Refusal};
 use crate::model::{Cluster, Job};
@@ -25,8 +26,8 @@ const PATIENCE_MS: u64 = 15_000;
 /// not asked or did not answer.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A job's name, the PID of any of its processes, or a Slurm job's ID [default: your only job]
-    job: Option<String>,
+    #[command(flatten)]
+    job: JobChoice,
     /// Print one JSON object, with every count
     #[arg(long)]
     json: bool,
@@ -37,7 +38,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitCode> {
     let mut watch = Watch::live(&args.watch.hosts, &args.watch.settings()?)?;
     let mut cluster = watch.settle().await?.cluster;
-    let (id, until_ms) = (stacks::choose(cluster, args.job)?.id, cluster.now_ms + PATIENCE_MS);
+    let (id, until_ms) = (choose(cluster, args.job)?.id, cluster.now_ms + PATIENCE_MS);
     let taking = loop {
         let job = cluster.live_jobs().find(|job| job.id == id).context("the job has ended")?;
         if cluster.now_ms >= until_ms || !matches!(Plan::new(job, cluster), Err(Refusal::MayBeStarting)) {

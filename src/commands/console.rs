@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
-use crossterm::event::{Event, EventStream};
-use futures_util::StreamExt;
+use crossterm::event::Event;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use super::watch::StopSignals;
+use super::waiting::StopSignals;
 use crate::control::{self, Identity};
 use crate::rules::{Report, Selection};
 use crate::settings::{Settings, Theme};
@@ -37,6 +36,8 @@ pub struct ScreenOptions {
 
 pub enum Input {
     Event(Event),
+    /// SIGTSTP has come.
+    Suspended,
     /// The terminal is back after a stop.
     Continued,
     End,
@@ -45,10 +46,10 @@ pub enum Input {
 pub struct Console {
     pub screen: Screen,
     terminal: Terminal,
-    events: EventStream,
-    hangup: mpsc::Receiver<()>,
+    inputs: mpsc::Receiver<Input>,
     stop: StopSignals,
     quit: tokio::signal::unix::Signal,
+    suspended: tokio::signal::unix::Signal,
     continued: tokio::signal::unix::Signal,
 }
 
@@ -64,9 +65,10 @@ impl Console {
         // Signals are caught before the terminal is taken, so that none can leave it taken.
         let (stop, quit) = (StopSignals::new()?, signal(SignalKind::quit())?);
         let continued = signal(SignalKind::from_raw(libc::SIGCONT))?;
-        let hangup = watch_for_hangup().context("cannot start the screen")?;
+        let suspended = signal(SignalKind::from_raw(libc::SIGTSTP))?;
         let terminal = Terminal::open().context("cannot use the terminal (-1 prints one table)")?;
-        Ok(Self { screen, terminal, events: EventStream::new(), hangup, stop, quit, continued })
+        let inputs = listen().context("cannot start the screen")?;
+        Ok(Self { screen, terminal, inputs, stop, quit, suspended, continued })
     }
 
     pub fn draw(&mut self, report: &Report) -> Result<()> {
@@ -82,10 +84,10 @@ impl Console {
         tokio::select! {
             biased;
             () = self.stop.arrival() => Input::End,
-            _ = self.hangup.recv() => Input::End,
             _ = self.quit.recv() => Input::End,
             _ = self.continued.recv() => Input::Continued,
-            event = self.events.next() => event.and_then(Result::ok).map_or(Input::End, Input::Event),
+            _ = self.suspended.recv() => Input::Suspended,
+            input = self.inputs.recv() => input.unwrap_or(Input::End),
         }
     }
 
@@ -93,16 +95,20 @@ impl Console {
     pub fn handle(&mut self, input: Input, report: &Report) -> Result<Option<Effect>> {
         let effect = match input {
             Input::Event(event) => self.screen.handle(&event, report),
+            Input::Suspended => {
+                self.terminal.give_back();
+                control::stop_self()?;
+                Some(Effect::Repaint)
+            }
             Input::Continued => Some(Effect::Repaint),
             Input::End => Some(Effect::Quit),
         };
         match effect {
             Some(Effect::Repaint) => self.terminal.take()?,
             Some(Effect::Suspend) => {
+                // First, since the shell takes the terminal as soon as a wrapper stops.
                 self.terminal.give_back();
-                // To the whole group, as the terminal itself would send it.
-                rustix::process::kill_current_process_group(rustix::process::Signal::TSTP)?;
-                self.terminal.take()?;
+                control::suspend_own_group()?;
             }
             Some(Effect::Copy(text)) => self.terminal.copy(&text)?,
             Some(Effect::UseMouse(is_on)) => self.terminal.use_mouse(is_on)?,
@@ -113,20 +119,22 @@ impl Console {
     }
 }
 
-/// A terminal can vanish with no SIGHUP, as under `su` or `nohup`, and crossterm then reads it in a tight loop.
-fn watch_for_hangup() -> std::io::Result<mpsc::Receiver<()>> {
-    let (sender, receiver) = mpsc::channel(1);
-    let wait = move || {
+/// A terminal can vanish with no SIGHUP, as under `su` or `nohup`, and crossterm then reads it in a loop that never
+/// returns. So one thread reads, and another notices the hangup.
+fn listen() -> std::io::Result<mpsc::Receiver<Input>> {
+    let (keys, inputs) = mpsc::channel(64);
+    let hangup = keys.clone();
+    std::thread::Builder::new().name("keys".into()).spawn(move || {
+        while crossterm::event::read().is_ok_and(|event| keys.blocking_send(Input::Event(event)).is_ok()) {}
+        _ = keys.blocking_send(Input::End);
+    })?;
+    std::thread::Builder::new().name("hangup".into()).spawn(move || {
         let stdout = std::io::stdout();
         // A hangup is reported whatever is asked for.
         while poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::empty())], PollTimeout::NONE) == Err(Errno::EINTR) {}
-        drop(sender);
-        // That loop can catch the main thread itself, which then never hears of the hangup.
-        const TIME_TO_END_CLEANLY: std::time::Duration = std::time::Duration::from_secs(5);
-        std::thread::sleep(TIME_TO_END_CLEANLY);
-        std::process::exit(0);
-    };
-    std::thread::Builder::new().name("hangup".into()).spawn(wait).map(|_| receiver)
+        _ = hangup.blocking_send(Input::End);
+    })?;
+    Ok(inputs)
 }
 
 /// Says what became of each.

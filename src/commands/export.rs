@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::options::{RuleOptions, SelectionOptions};
-use super::reading::{RangeOptions, Reading};
+use super::playback::{RangeOptions, Reading};
 use crate::output::rows::{Format, RowWriter, Subject};
 use crate::rules::Selection;
 

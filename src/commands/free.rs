@@ -94,9 +94,7 @@ fn devices(args: &Args, report: &Report, host: &Host) -> Vec<(String, bool)> {
             devices.push((name, is_usable && gpu.is_free()));
         } else if args.uuid {
             let instances = gpu.latest.mig_instances.items().iter();
-            devices.extend(
-                instances.map(|each| (each.uuid.clone(), is_usable && crate::tui::is_instance_free(gpu, each))),
-            );
+            devices.extend(instances.map(|each| (each.uuid.clone(), is_usable && gpu.is_instance_free(each))));
         }
     }
     devices

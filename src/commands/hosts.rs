@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use super::agent;
 use super::source::Source;
 use crate::collect;
+use crate::control::exact_job;
 use crate::fleet::{Allocation, Fleet, Transport, parse_hosts, read_hostfile};
 use crate::model::INTEREST;
 use crate::sample::Attention;
@@ -69,7 +70,7 @@ impl HostOptions {
             return Ok(None);
         }
         let (hosts, transport) = if let Some(job) = &self.slurm {
-            let allocation = Allocation::find(job, INTEREST.keeps_variable)?;
+            let allocation = Allocation::find(&exact_job(job), INTEREST.keeps_variable)?;
             (allocation.hosts.clone(), Transport::Slurm(allocation))
         } else {
             let named = self.hosts.iter().map(|names| parse_hosts(names).context("cannot use --hosts"));

@@ -1,4 +1,4 @@
-//! A file for each subcommand. Each joins a source of records to a sink, through the one loop in `watch`.
+//! A file for each subcommand, and those that they share. Each joins a source of records to a sink, through the one loop in `watch`.
 
 mod agent;
 mod alert;
@@ -13,19 +13,16 @@ mod explain;
 mod export;
 mod free;
 mod hosts;
-mod index;
-mod moment;
+mod job_choice;
 mod monitor;
 mod options;
-pub mod player;
+mod playback;
 mod progress;
-mod reading;
 mod record;
 mod recorder;
 mod remote_stacks;
 mod replay;
 mod report;
-mod rounds;
 mod run;
 mod screen;
 mod serve;
@@ -33,7 +30,7 @@ mod source;
 mod spawn;
 mod stacks;
 mod status;
-mod timeline;
+mod waiting;
 mod watch;
 
 use std::io::{ErrorKind, Write};
@@ -43,6 +40,8 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::text::printable;
+
+pub use playback::Player;
 
 /// Bad usage, or nothing could be read.
 const TROUBLE: u8 = 2;

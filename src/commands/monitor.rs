@@ -8,10 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::export::{CANNOT_WRITE, RowOptions};
-use super::moment::TypedTime;
 use super::options::{SelectionOptions, WatchOptions};
+use super::playback::{Reading, TypedTime};
 use super::progress::Blindness;
-use super::reading::Reading;
 use super::record::RecordOptions;
 use super::screen::{self, ScreenOptions};
 use super::{print, watch::Watch};

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use bytesize::ByteSize;
 
 use super::options::WatchOptions;
 use super::progress::{self, Blindness, ProgressLine};
@@ -94,16 +95,9 @@ async fn follow(watch: &mut Watch, recorder: &Recorder, tally: &mut Tally) -> Re
 }
 
 /// Takes `500MB`, `1.5g` and `2 GiB`. Only units with an `i` are powers of 1024.
-fn parse_size(text: &str) -> Result<u64, String> {
-    let text = text.trim().to_lowercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.strip_suffix('b').unwrap_or(unit);
-    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000_f64), |prefix| (prefix, 1024.));
-    let power = (0..).zip(["", "k", "m", "g", "t"]).find_map(|(power, name)| (name == prefix).then_some(power));
-    let (number, power) =
-        number.trim().parse::<f64>().ok().zip(power).ok_or("expected a size such as 500MB or 2GiB")?;
-    let bytes = (number * base.powi(power)) as u64;
-    (bytes >= LEAST_MAX_BYTES).then_some(bytes).ok_or_else(|| "the size must be at least 10 kB, such as 500MB".into())
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let ByteSize(bytes) = text.trim().parse().map_err(|_| "expected a size such as 500MB or 2GiB")?;
+    (bytes >= LEAST_MAX_BYTES).then_some(bytes).ok_or("the size must be at least 10 kB, such as 500MB")
 }
 
 #[cfg(test)]

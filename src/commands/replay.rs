@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::console::{Console, ScreenOptions};
 use super::options::{RuleOptions, SelectionOptions};
-use super::player::{self, Player};
+use super::playback::{self, Player};
 use crate::tui::{Effect, Mode, Timeline, Transport};
 
 const SPEEDS: [f64; 9] = [0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 100.0, 300.0];
@@ -71,7 +71,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     }
 }
 
-fn losses(recorded: &player::Timeline) -> Option<String> {
+fn losses(recorded: &playback::Timeline) -> Option<String> {
     match (&recorded.failure, recorded.damage.len()) {
         (Some(failure), _) => Some(format!("The rest of the file cannot be read: {failure}")),
         (None, 0) => None,
@@ -134,7 +134,7 @@ impl Deck {
         Ok(())
     }
 
-    fn timeline(&self, recorded: &player::Timeline) -> Timeline {
+    fn timeline(&self, recorded: &playback::Timeline) -> Timeline {
         let share = |position: u64| position as f64 / length(recorded);
         let gaps =
             recorded.stretches.iter().filter(|stretch| stretch.follows_gap).map(|stretch| stretch.first_position);
@@ -153,6 +153,6 @@ impl Deck {
 }
 
 /// In ticks. The track is as long as what was recorded, so that a night between two runs does not squeeze them.
-fn length(recorded: &player::Timeline) -> f64 {
+fn length(recorded: &playback::Timeline) -> f64 {
     recorded.last_position().max(1) as f64
 }

@@ -9,8 +9,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::options::RuleOptions;
+use super::playback::{RangeOptions, Reading};
 use super::print;
-use super::reading::{RangeOptions, Reading};
 use crate::output::page::Digest;
 use crate::output::verdict;
 use crate::store::{FileProblem, Reader};

@@ -1,6 +1,5 @@
 //! The live screen. It draws after a tick, a key or a resize, and otherwise only to show that its data is old.
 
-use std::future::pending;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -13,11 +12,12 @@ use super::console::Console;
 pub use super::console::ScreenOptions;
 use super::hosts::HostOptions;
 use super::recorder::Recorder;
+use super::waiting::outcome_of;
 use super::watch::Watch;
 use super::{collectives, stacks};
 use crate::model::{Cluster, Job};
 use crate::output;
-use crate::rules::{Engine, Selection};
+use crate::rules::{Engine, Report, Selection};
 use crate::settings::Settings;
 use crate::tui::{Effect, Inquiry, Mode};
 
@@ -46,16 +46,16 @@ pub async fn follow(
     hosts: &HostOptions,
     recorder: &Recorder,
 ) -> Result<ExitCode> {
-    // Judging goes on behind a paused picture.
-    let mut frozen: Option<Engine> = None;
+    let mut stand_ins = StandIns::default();
     let mut answer: Option<LocalBoxFuture<String>> = None;
+    let mut coming_preview = watch.source.preview.take();
     let mut last_tick = Instant::now();
     let mut redraw_at = last_tick + FIRST_FRAME_AFTER;
     loop {
         tokio::select! {
             biased;
             input = console.input() => {
-                let report = frozen.as_ref().unwrap_or(&watch.engine).report();
+                let report = stand_ins.or(&watch.engine);
                 match console.handle(input, &report)? {
                     Some(Effect::Quit) => return Ok(ExitCode::SUCCESS),
                     Some(Effect::Ask(inquiry, job)) => {
@@ -63,30 +63,52 @@ pub async fn follow(
                     }
                     _ => {}
                 }
-                frozen = console.screen.is_paused().then(|| frozen.take().unwrap_or_else(|| watch.engine.clone()));
             }
-            text = async { match &mut answer { Some(answer) => answer.await, None => pending().await } } => {
-                answer = None;
-                console.screen.answer(text);
-            }
+            text = outcome_of(&mut answer) => console.screen.answer(text),
             report = watch.next() => {
                 if report?.is_none() {
                     return Ok(ExitCode::SUCCESS);
                 }
+                (coming_preview, stand_ins.preview) = (None, None);
                 last_tick = Instant::now();
                 redraw_at = last_tick + interval + GRACE;
             }
+            round = outcome_of(&mut coming_preview) => {
+                round.iter().flatten().for_each(|record| _ = stand_ins.preview.get_or_insert_default().apply(record));
+            }
             () = sleep_until(redraw_at) => redraw_at = Instant::now() + AGE_STEP,
         }
+        stand_ins.hold_while(console.screen.is_paused(), &watch.engine);
         console.screen.is_losing_samples = recorder.status().is_failing;
         let silence = last_tick.elapsed();
         console.screen.silent_ms = (silence >= interval + GRACE).then_some(silence.as_millis() as u64);
-        let report = frozen.as_ref().unwrap_or(&watch.engine).report();
+        console.screen.awaits_processes = stand_ins.preview.is_some();
+        let report = stand_ins.or(&watch.engine);
         console.draw(&report)?;
         if let Some(attention) = &watch.source.attention {
             let now = console.screen.attention(report.cluster);
             attention.send_if_modified(|before| std::mem::replace(before, now.clone()) != now);
         }
+    }
+}
+
+/// What is shown in place of the live engine, which judges on behind them.
+#[derive(Default)]
+struct StandIns {
+    /// The GPUs' figures, until the first tick.
+    preview: Option<Engine>,
+    paused: Option<Engine>,
+}
+
+impl StandIns {
+    fn or<'a>(&'a self, live: &'a Engine) -> Report<'a> {
+        self.paused.as_ref().or(self.preview.as_ref()).unwrap_or(live).report()
+    }
+
+    /// A pause that comes before the first tick holds that tick, and not an empty picture.
+    fn hold_while(&mut self, is_paused: bool, live: &Engine) {
+        let holds = is_paused && live.report().cluster.last_tick.is_some();
+        self.paused = holds.then(|| self.paused.take().unwrap_or_else(|| live.clone()));
     }
 }
 
@@ -96,5 +118,24 @@ fn ask(inquiry: Inquiry, job: &Job, cluster: &Cluster, hosts: &HostOptions) -> L
         Inquiry::Collectives => collectives::take(job, cluster, hosts)
             .map(|taken| taken.map_or_else(|error| format!("{error:#}."), |taken| output::collectives::text(&taken)))
             .boxed_local(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sample::{Record, Tick};
+
+    #[test]
+    fn a_pause_before_the_first_tick_holds_that_tick() {
+        let (mut stand_ins, mut live) = (StandIns::default(), Engine::default());
+        stand_ins.hold_while(true, &live);
+        for wall_ms in [1000, 2000] {
+            live.apply(&Record::Tick(Tick { wall_ms, ..Tick::default() }));
+            stand_ins.hold_while(true, &live);
+            assert_eq!(stand_ins.or(&live).cluster.wall_ms(), 1000);
+        }
+        stand_ins.hold_while(false, &live);
+        assert_eq!(stand_ins.or(&live).cluster.wall_ms(), 2000);
     }
 }

@@ -6,24 +6,29 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures_util::{Stream, stream};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::collect::{self, Collector};
 use crate::model::INTEREST;
-use crate::sample::{Attention, Record};
+use crate::sample::{Attention, Record, Sample};
 
 /// Rates need two samples, so the second does not wait a whole interval.
 const SECOND_SAMPLE_AFTER: Duration = Duration::from_millis(200);
+
+/// A sample and its tick.
+type Round = [Record; 2];
 
 pub struct Source {
     pub records: Pin<Box<dyn Stream<Item = Result<Record>>>>,
     /// Tells a live collector what the user is looking at.
     pub attention: Option<watch::Sender<Attention>>,
+    /// A live collector's first GPU figures, for a screen to show until the first tick. They are no part of `records`.
+    pub preview: Option<oneshot::Receiver<Round>>,
 }
 
 impl Source {
     pub fn new(records: impl Stream<Item = Result<Record>> + 'static) -> Self {
-        Self { records: Box::pin(records), attention: None }
+        Self { records: Box::pin(records), attention: None, preview: None }
     }
 
     /// This machine. Sampling has a thread of its own, which ends with the source and is never waited for.
@@ -31,21 +36,34 @@ impl Source {
         collect::check_needs()?;
         let (sender, mut receiver) = mpsc::channel(8);
         let (attention, attended) = watch::channel(Attention::default());
-        let sample = move || sample_until_closed(interval, &attended, &sender);
-        std::thread::Builder::new().name("sampler".into()).spawn(sample).context("cannot start sampling")?;
+        let (preview_sender, preview) = oneshot::channel();
+        let sample = move || sample_until_closed(interval, &attended, preview_sender, &sender);
+        std::thread::Builder::new()
+            .name("sampler".into())
+            .spawn(sample)
+            .context("cannot start a thread to sample; is the limit on processes (ulimit -u) reached?")?;
         let rounds = stream::poll_fn(move |context| receiver.poll_recv(context));
-        let records = stream::StreamExt::flat_map(rounds, |round: [Record; 2]| stream::iter(round.map(Ok)));
-        Ok(Self { attention: Some(attention), ..Self::new(records) })
+        let records = stream::StreamExt::flat_map(rounds, |round: Round| stream::iter(round.map(Ok)));
+        Ok(Self { attention: Some(attention), preview: Some(preview), ..Self::new(records) })
     }
 }
 
-fn sample_until_closed(interval: Duration, attention: &watch::Receiver<Attention>, sender: &mpsc::Sender<[Record; 2]>) {
+fn sample_until_closed(
+    interval: Duration,
+    attention: &watch::Receiver<Attention>,
+    preview: oneshot::Sender<Round>,
+    sender: &mpsc::Sender<Round>,
+) {
+    let round = |sample: Sample| [Record::Sample(Arc::new(sample)), Record::Tick(collect::tick(interval))];
     let mut collector = Collector::new(INTEREST, interval);
-    let mut due = None;
+    let (mut preview, mut due) = (Some(preview), None);
     loop {
         let attended = attention.borrow().clone();
-        let sample = collector.sample(&attended);
-        if sender.blocking_send([Record::Sample(Arc::new(sample)), Record::Tick(collect::tick(interval))]).is_err() {
+        let sample = match preview.take() {
+            Some(preview) => collector.sample_with_preview(&attended, |early| drop(preview.send(round(early)))),
+            None => collector.sample(&attended),
+        };
+        if sender.blocking_send(round(sample)).is_err() {
             return;
         }
         let now = Instant::now();

@@ -7,15 +7,15 @@ use anyhow::{Result, bail};
 use futures_util::future::join_all;
 
 use super::hosts::HostOptions;
-use super::options::{WatchOptions, own_user};
-use super::watch::{StopSignals, Watch};
+use super::job_choice::{JobChoice, choose};
+use super::options::WatchOptions;
+use super::waiting::StopSignals;
+use super::watch::Watch;
 use super::{TROUBLE, print, remote_stacks, warn};
 use crate::model::stacks::StackOwner;
 use crate::model::{Cluster, Job, JobStacks};
 use crate::output::stacks;
-use crate::rules::Selection;
 use crate::sample::StackTarget;
-use crate::text::counted;
 
 /// Show where each rank's Python code is, the odd one first
 ///
@@ -23,8 +23,8 @@ use crate::text::counted;
 /// read.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A job's name, the PID of any of its processes, or a Slurm job's ID [default: your only job]
-    job: Option<String>,
+    #[command(flatten)]
+    job: JobChoice,
     /// Print one JSON object, with every frame
     #[arg(long)]
     json: bool,
@@ -64,38 +64,4 @@ pub fn take(job: &Job, cluster: &Cluster, hosts: &HostOptions) -> impl Future<Ou
         });
         JobStacks::new(name, owners, &join_all(dumps).await)
     }
-}
-
-/// The one job that is meant. Where that is not clear, it lists the choices on stderr and fails.
-pub fn choose(cluster: &Cluster, word: Option<String>) -> Result<&Job> {
-    let named = Selection { jobs: word.iter().cloned().collect(), ..Selection::default() };
-    let matching: Vec<&Job> = cluster.live_jobs().filter(|job| named.shows_job(job)).collect();
-    let user = own_user();
-    let mut likely = preferring(&matching, |job| job.user() == user);
-    if word.is_none() {
-        likely = preferring(&likely, |job| !job.is_lone);
-    }
-    if let [job] = likely[..] {
-        return Ok(job);
-    }
-    let choices = if matching.is_empty() { cluster.live_jobs().collect() } else { matching.clone() };
-    choices.iter().for_each(|job| warn(choice(job, cluster)));
-    match (word, cluster.hosts.iter().find_map(|host| host.blindness())) {
-        _ if !matching.is_empty() => bail!("{} could be meant; name one by its PID", counted(matching.len(), "job")),
-        (Some(word), _) => bail!("no running job has the name, PID or Slurm ID `{word}`"),
-        (None, Some(blindness)) => bail!("no job was found. {blindness}"),
-        (None, None) => bail!("no job is running"),
-    }
-}
-
-/// Those that pass, or all if none does.
-fn preferring<'a>(jobs: &[&'a Job], test: impl Fn(&Job) -> bool) -> Vec<&'a Job> {
-    let passing: Vec<&Job> = jobs.iter().copied().filter(|job| test(job)).collect();
-    if passing.is_empty() { jobs.to_vec() } else { passing }
-}
-
-fn choice(job: &Job, cluster: &Cluster) -> String {
-    let first = StackOwner::all_of(job, cluster).into_iter().next();
-    let place = first.map(|owner| format!("PID {} on {}: ", owner.target.pid, owner.host)).unwrap_or_default();
-    format!("{place}{} of {}, {}", job.name, job.user(), counted(job.ranks.len(), "rank"))
 }

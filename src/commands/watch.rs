@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::StreamExt;
-use futures_util::future::select_all;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
 use super::ask_nccl::{Answers, Asker};
 use super::hosts::HostOptions;
 use super::source::Source;
+use super::waiting::{StopSignals, stopping};
 use crate::output::alert::Scope;
 use crate::rules::{Engine, Report, Selection};
 use crate::sample::{LinkState, Record};
@@ -121,31 +120,4 @@ impl Watch {
         }
         Ok(self.engine.report())
     }
-}
-
-async fn stopping(signals: &mut Option<StopSignals>) {
-    match signals {
-        Some(signals) => signals.arrival().await,
-        None => pending().await,
-    }
-}
-
-pub struct StopSignals(Vec<Signal>);
-
-impl StopSignals {
-    pub fn new() -> Result<Self> {
-        let hangup = (!is_under_nohup()).then(SignalKind::hangup);
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
-        Ok(Self(kinds.map(signal).collect::<Result<_, _>>()?))
-    }
-
-    pub async fn arrival(&mut self) {
-        select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
-    }
-}
-
-/// Catching a signal would undo its being ignored, and a night's recording would end at logout.
-fn is_under_nohup() -> bool {
-    let status = procfs::process::Process::myself().and_then(|process| process.status());
-    status.is_ok_and(|status| status.sigign & (1 << (libc::SIGHUP - 1)) != 0)
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::process::Child;
 use std::time::Duration;
 
-use procfs::process::{Process, Stat, all_processes};
+use procfs::process::{Stat, all_processes};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, kill_process_group, pidfd_open, pidfd_send_signal};
 use tokio::time::{Instant, sleep};
+
+use super::signal::{self, stat};
 
 const CHECK_EVERY: Duration = Duration::from_millis(100);
 /// The driver can take this long to free a large context.
@@ -21,10 +23,6 @@ pub struct Offspring {
     root_start_ticks: u64,
 }
 
-fn stat(pid: i32) -> Option<Stat> {
-    Process::new(pid).and_then(|process| process.stat()).ok()
-}
-
 fn own_pid() -> i32 {
     std::process::id().cast_signed()
 }
@@ -36,8 +34,7 @@ impl Offspring {
 
     /// The start time tells a process here from one with the same PID on another host.
     pub fn includes(&self, pid: u32, start_ms: u64) -> bool {
-        stat(pid.cast_signed()).is_some_and(|it| it.starttime * 1000 / procfs::ticks_per_second() == start_ms)
-            && self.includes_now(pid)
+        signal::start_ms(pid) == Some(start_ms) && self.includes_now(pid)
     }
 
     pub fn includes_now(&self, pid: u32) -> bool {

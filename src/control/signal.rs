@@ -2,7 +2,7 @@
 
 use std::io;
 
-use procfs::process::Process;
+use procfs::process::{Process, Stat};
 use rustix::io::Errno;
 pub use rustix::process::Signal;
 use rustix::process::{Pid, PidfdFlags, pidfd_open, pidfd_send_signal};
@@ -51,9 +51,13 @@ pub fn send(signal: Signal, to: Identity) -> Result<(), Refusal> {
     })
 }
 
-fn start_ms(pid: u32) -> Option<u64> {
-    let stat = Process::new(pid.cast_signed()).ok()?.stat().ok()?;
-    Some(stat.starttime.saturating_mul(1000) / procfs::ticks_per_second())
+pub(super) fn stat(pid: i32) -> Option<Stat> {
+    Process::new(pid).and_then(|process| process.stat()).ok()
+}
+
+/// As in samples.
+pub(super) fn start_ms(pid: u32) -> Option<u64> {
+    Some(stat(pid.cast_signed())?.starttime.saturating_mul(1000) / procfs::ticks_per_second())
 }
 
 #[cfg(test)]

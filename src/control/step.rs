@@ -33,21 +33,22 @@ impl Step {
 
     /// The short name of the host on which its srun runs, and that srun's PID. `None` if Slurm does not say.
     pub async fn srun(self) -> Option<(String, u32)> {
-        srun_in(&self.ask("scontrol", &["show", "step"]).await?)
+        let step = format!("{}.{}", exact_job(&self.job.to_string()), self.number);
+        srun_in(&ask("scontrol", &["show", "step", &step]).await?)
     }
 
     /// Returns whether Slurm took the request.
     pub async fn terminate(self) -> bool {
         // A stopped task does not act on TERM until it goes on.
-        let was_taken = self.ask("scancel", &["--signal=TERM"]).await.is_some();
-        self.ask("scancel", &["--signal=CONT"]).await;
+        let was_taken = self.signal("TERM").await;
+        self.signal("CONT").await;
         was_taken
     }
 
     /// Returns false if Slurm goes on listing it.
     pub async fn kill(self) -> bool {
         let ending = async {
-            self.ask("scancel", &["--signal=KILL"]).await;
+            self.signal("KILL").await;
             while self.srun().await.is_some() {
                 sleep(Duration::from_secs(1)).await;
             }
@@ -55,16 +56,28 @@ impl Step {
         timeout(KILL_PATIENCE, ending).await.is_ok()
     }
 
-    async fn ask(self, program: &str, arguments: &[&str]) -> Option<String> {
-        let mut command = Command::new(program);
-        // The user's defaults for scancel could make it ask, skip the step or signal the batch script.
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SCANCEL_")) {
-            command.env_remove(name);
-        }
-        command.args(arguments).arg(self.to_string()).stdin(Stdio::null()).kill_on_drop(true);
-        let output = timeout(REPLY_PATIENCE, command.output()).await.ok()?.ok()?;
-        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+    async fn signal(self, name: &str) -> bool {
+        ask("scancel", &[&format!("--signal={name}"), &self.to_string()]).await.is_some()
     }
+}
+
+/// One task of an array has the array's own ID, for which scontrol lists every task. Inside that task, this names it alone.
+pub fn exact_job(job: &str) -> String {
+    match (std::env::var("SLURM_ARRAY_JOB_ID"), std::env::var("SLURM_ARRAY_TASK_ID")) {
+        (Ok(array), Ok(task)) if array == job => format!("{array}_{task}"),
+        _ => job.into(),
+    }
+}
+
+async fn ask(program: &str, arguments: &[&str]) -> Option<String> {
+    let mut command = Command::new(program);
+    // The user's defaults for scancel could make it ask, skip the step or signal the batch script.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SCANCEL_")) {
+        command.env_remove(name);
+    }
+    command.args(arguments).stdin(Stdio::null()).kill_on_drop(true);
+    let output = timeout(REPLY_PATIENCE, command.output()).await.ok()?.ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// The last such field counts, since the step's name comes before it and may hold anything.

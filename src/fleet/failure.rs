@@ -9,18 +9,23 @@ use crate::text::clip;
 const LAUNCHER_FAILED: i32 = 255;
 
 /// What launchers print after the line that gives the cause.
-const AFTERWORDS: [&str; 7] = [
+const AFTERWORDS: &[&str] = &[
     "stdio forwarding failed",
-    "kex_exchange_identification: Connection closed",
-    "Connection closed by UNKNOWN",
+    "Connection closed by",
+    "Disconnected from",
+    "Authentication failed.",
+    "Permanently added",
     "Exited with exit code",
     "command terminated with exit code",
     "Check SLURM_JOB_ID",
     "Job step aborted",
 ];
 /// Trying again soon would not help, and refused logins get an address banned.
-const LASTING_CAUSES: [&str; 5] = [
+const LASTING_CAUSES: &[&str] = &[
     "Permission denied",
+    "Access denied",
+    "Access/permission denied",
+    "already completing or completed",
     "Host key verification failed",
     "Too many authentication failures",
     "has expired",
@@ -125,6 +130,21 @@ mod tests {
             (255, "gpuwatch: cannot run ssh: No such file or directory", false),
         ] {
             assert_eq!(early(code, stderr).says_missing("/opt/gpuwatch"), is_missing, "{stderr}");
+        }
+    }
+
+    #[test]
+    fn a_servers_own_words_are_the_cause_and_not_the_hangup_after_them() {
+        for (cause, hangup) in [
+            (
+                "Access denied by pam_slurm_adopt: you have no active jobs on this node",
+                "Connection closed by 10.0.0.2 port 22",
+            ),
+            ("Received disconnect from a port 22:2: Too many authentication failures", "Disconnected from a port 22"),
+            ("srun: error: Unable to create step for job 7: Access/permission denied", ""),
+        ] {
+            let failure = early(255, &format!("{cause}\r\n{hangup}\r\n"));
+            assert_eq!((failure.reason.as_str(), failure.is_lasting), (cause, true));
         }
     }
 

@@ -11,7 +11,8 @@ use super::{Destination, parse_hosts};
 use crate::text::clip;
 
 /// These say how to reach Slurm. Its other variables would become options of the agent's step.
-const CONNECTION_VARIABLES: [&str; 4] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"];
+const CONNECTION_VARIABLES: [&str; 5] =
+    ["SLURM_CONF", "SLURM_SACK_SOCKET", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"];
 
 const STEP_OPTIONS: [&str; 12] = [
     "--job-name=gpuwatch",

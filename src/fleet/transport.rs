@@ -12,8 +12,8 @@ const SSH_OPTIONS: [&str; 10] = [
     // Older releases lack some of these. A narrower pattern would replace the user's own.
     "IgnoreUnknown=*",
     "BatchMode=yes",
-    // QUIET would hide the reason for a failure, and DEBUG bury it.
-    "LogLevel=ERROR",
+    // ERROR would hide why a server refused a login, and DEBUG bury it.
+    "LogLevel=INFO",
     // A master that exists is still used. A new one would outlive the viewer.
     "ControlMaster=no",
     "ClearAllForwardings=yes",

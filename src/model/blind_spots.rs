@@ -1,8 +1,8 @@
 //! What cannot be seen on a host, and how to change that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Gpu, Host};
+use super::{Cluster, Gpu, Host};
 use crate::sample::{Absence, Driver, GpuResponse, LinkState, Output};
 use crate::text::numbered;
 
@@ -86,4 +86,15 @@ impl Host {
 
 fn lacks(gpu: &Gpu, absence: Option<Absence>) -> bool {
     gpu.latest.response == GpuResponse::Answered && absence.is_some_and(|reason| reason != Absence::Skipped)
+}
+
+impl Cluster {
+    /// Each once, with the names of the hosts that have it.
+    pub fn blind_spots(&self) -> BTreeMap<String, Vec<&str>> {
+        let mut hosts_of: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+        for host in &self.hosts {
+            host.blind_spots().into_iter().for_each(|spot| hosts_of.entry(spot).or_default().push(&host.name));
+        }
+        hosts_of
+    }
 }

@@ -2,12 +2,11 @@
 
 use super::History;
 use crate::sample::{
-    Absence, ContextKind, GpuContext, GpuResponse, GpuSample, LinkRate, ProcessShare, Reading, ThrottleReasons,
+    Absence, ContextKind, GpuContext, GpuResponse, GpuSample, IN_USE_PERCENT, LinkRate, MigInstance, ProcessShare,
+    Reading, ThrottleReasons,
 };
 use crate::text::MIB;
 
-/// Below this, a GPU may only be drawing a desktop.
-pub const IN_USE_PERCENT: u8 = 5;
 /// More than this is junk. Without it, no sum of contexts can run over.
 const LARGEST_CONTEXT_BYTES: u64 = 4 << 40;
 
@@ -175,6 +174,15 @@ impl Gpu {
             && self.holders().next().is_none()
             && !self.has_unlisted_holder()
             && self.latest.utilization_percent.get().is_none_or(|percent| percent < 50)
+            && self.latest.mig_instances.items().iter().all(|instance| self.is_instance_free(instance))
+    }
+
+    /// Nothing is listed on it, and it holds no more than the few MiB that an empty instance does.
+    pub fn is_instance_free(&self, instance: &MigInstance) -> bool {
+        const EMPTY_BYTES: u64 = 256 * MIB;
+        self.latest.response == GpuResponse::Answered
+            && instance.memory.get().is_some_and(|memory| memory.used_bytes < EMPTY_BYTES)
+            && self.holders().all(|context| context.mig_index != Some(instance.index))
     }
 
     pub(super) fn share_row(&self, driver_pid: u32) -> Option<&ProcessShare> {

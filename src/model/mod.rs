@@ -26,7 +26,7 @@ mod usage;
 mod visible_devices;
 
 pub use activity::Activity;
-pub use gpu::{Gpu, GpuId, GpuPoint, IN_USE_PERCENT};
+pub use gpu::{Gpu, GpuId, GpuPoint};
 pub use grouping::Launcher;
 pub use history::History;
 pub use host::{Host, HostPoint};

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::gpu::IN_USE_PERCENT;
 use super::{Gpu, GpuId, Host, Job, Rank, visible_gpus};
-use crate::sample::{ContextKind, GpuContext};
+use crate::sample::{ContextKind, GpuContext, IN_USE_PERCENT};
 
 /// Copying a checkpoint onto a stray GPU uses it for a moment. A GPU stops being a rank's own once the rank has worked
 /// without it for this long, and for longer than it ever used it.

@@ -211,9 +211,11 @@ impl Process {
             return Some(false);
         }
         let main = main?;
-        let waits_elsewhere = |channel: &String| {
-            OTHER_WAITS.iter().any(|wait| channel.contains(wait)) && !(is_relayed && channel.contains("pipe_read"))
-        };
+        // Older kernels have one name for reading a pipe and writing one.
+        let may_read_relay =
+            |channel: &str| is_relayed && ["pipe_read", "pipe_wait"].iter().any(|name| channel.contains(name));
+        let waits_elsewhere =
+            |channel: &String| OTHER_WAITS.iter().any(|wait| channel.contains(wait)) && !may_read_relay(channel);
         (main.state != RunState::Sleeping || main.wait_channel.value().is_some_and(waits_elsewhere)).then_some(false)
     }
 }

@@ -1,12 +1,9 @@
 //! What one sample shows of a rank, its descendants and its GPUs.
 
 use super::connections::{Wiring, awaits_reply};
-use super::gpu::IN_USE_PERCENT;
 use super::{Gpu, Holding, Host, Process, Rank, Role};
-use crate::sample::{ContextKind, RunState};
+use crate::sample::{ContextKind, IN_USE_PERCENT, RunState, WAITING_PERCENT};
 
-/// A kernel that waits keeps the GPU at least this busy.
-const WAITING_PERCENT: u8 = 95;
 /// Real hangs on a T4 reach 59% of the cap.
 const WORKING_POWER_SHARE: f64 = 0.7;
 /// Real waits read 0, and a job of nothing but all-reduces 30.

@@ -200,10 +200,10 @@ impl Rank {
         self.history.push(now_ms, point);
         self.limits = process.latest.limits.get();
         if let Some(Limits { anonymous_bytes, cgroup, .. }) = self.limits.filter(|_| process.has_new_limits) {
-            let host = host.memory.get().map(|memory| Capacity {
-                total_bytes: memory.total_bytes,
-                used_bytes: memory.total_bytes.saturating_sub(memory.available_bytes),
-            });
+            let host = host
+                .memory
+                .get()
+                .map(|memory| Capacity { total_bytes: memory.total_bytes, used_bytes: memory.used_bytes() });
             self.ram.push(now_ms, RamPoint { anonymous_bytes, host, cgroup: cgroup.get() });
         }
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::layout::{columns, paragraph};
 use crate::model::collectives::{Circle, JobCollectives, Member, State};
-use crate::text::{clip, counted, numbered};
+use crate::text::{capitalized, clip, counted, numbered};
 
 /// A job of hundreds of communicators must not bury its culprit.
 const MAX_SENTENCES: usize = 6;
@@ -18,6 +18,12 @@ pub fn sentences(job: &JobCollectives) -> Vec<String> {
     let mut sentences = Vec::new();
     if !job.silent.is_empty() {
         sentences.push(format!("NCCL gets no answer from {}: stopped, gone or cut off.", names(job, &job.silent)));
+    }
+    if !job.absent.is_empty() {
+        sentences.push(format!(
+            "NCCL misses {} in a group: it was destroyed there, or never made.",
+            names(job, &job.absent)
+        ));
     }
     let conclusion = match job.state {
         State::Moving => "NCCL's counts are rising, so the job is not hung, and a difference between them is normal.",
@@ -96,10 +102,6 @@ fn short_hash(circle: &Circle) -> String {
     circle.hash.trim_start_matches("0x").chars().take(8).collect()
 }
 
-fn capitalized(phrase: &str) -> String {
-    phrase.chars().take(1).flat_map(char::to_uppercase).chain(phrase.chars().skip(1)).collect()
-}
-
 pub fn text(job: &JobCollectives) -> String {
     let groups = counted(job.circles.len(), "group");
     let mut text = paragraph("", &format!("{}: NCCL {}, {groups}", job.job, job.nccl_version)) + "\n";
@@ -176,6 +178,7 @@ pub fn json(job: &JobCollectives) -> String {
         "evidence": sentences(job),
         "culprits": Value::from_iter(job.culprits.iter().map(process)),
         "silent": Value::from_iter(job.silent.iter().map(process)),
+        "absent": Value::from_iter(job.absent.iter().map(process)),
         "groups": Value::from_iter(job.circles.iter().map(circle)),
     });
     super::json::harmless(&format!("{document:#}")) + "\n"

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Entry, Tally};
 use crate::model::{Cluster, Gpu, GpuId, Host, Job, Rank, labels};
 use crate::rules::{Finding, ProcessRef, Report, Selection};
-use crate::sample::{ContextKind, Driver, GpuContext, GpuResponse, LinkRate, Software};
+use crate::sample::{ContextKind, Driver, Gpm, GpuContext, LinkRate, Software};
 use crate::text::timestamp;
 
 const SCHEMA: u32 = 1;
@@ -47,11 +47,16 @@ fn list<T>(items: impl IntoIterator<Item = T>, to_json: impl FnMut(T) -> Value) 
     items.into_iter().map(to_json).collect()
 }
 
+/// A GPU that has never answered has an empty name and UUID.
+pub(super) fn known(text: &str) -> Value {
+    (!text.is_empty()).then_some(text).into()
+}
+
 fn seconds(ms: u64) -> f64 {
     ms as f64 / 1000.0
 }
 
-fn tenths(value: Option<f32>) -> Option<f64> {
+pub(super) fn tenths(value: Option<f32>) -> Option<f64> {
     value.map(|value| (f64::from(value) * 10.0).round() / 10.0)
 }
 
@@ -154,25 +159,17 @@ fn host(host: &Host, selection: &Selection) -> Value {
 
 fn gpu(gpu: &Gpu, host: &Host) -> Value {
     let (latest, facts) = (&gpu.latest, &gpu.latest.facts);
-    let known = |text: &String| (!text.is_empty()).then(|| text.clone());
     let (memory, link, ecc) = (latest.memory.get(), latest.pcie_link.get(), latest.ecc_errors.get());
-    let sent = |rate: Option<LinkRate>| rate.map(|rate| rate.sent_kib_per_s.saturating_mul(1024));
-    let received = |rate: Option<LinkRate>| rate.map(|rate| rate.received_kib_per_s.saturating_mul(1024));
     let mut value = json!({
         "index": facts.index,
         "uuid": known(&facts.uuid),
         "name": known(&facts.name),
         "bus_id": facts.bus_id.get().map(|address| address.to_string()),
-        "state": match latest.response {
-            GpuResponse::Answered => "ok",
-            GpuResponse::Late => "late",
-            GpuResponse::Lost => "lost",
-            GpuResponse::Denied => "denied",
-        },
+        "state": latest.response.name(),
         "free": gpu.is_free(),
         "utilization_percent": latest.utilization_percent.get(),
         "memory_activity_percent": latest.memory_activity_percent.get(),
-        "sm_active_percent": latest.gpm.get().and_then(|gpm| gpm.sm_active_ppm).map(|ppm| f64::from(ppm) / 1e4),
+        "sm_active_percent": latest.gpm.get().and_then(Gpm::sm_active_percent),
         "encoder_percent": latest.encoder_percent.get(),
         "decoder_percent": latest.decoder_percent.get(),
         "memory_used_bytes": memory.map(|memory| memory.used_bytes),
@@ -186,10 +183,10 @@ fn gpu(gpu: &Gpu, host: &Host) -> Value {
         "throttle_reasons": latest.throttle_reasons.get().map(|reasons| reasons.names()),
         "pcie_generation": link.map(|link| link.generation),
         "pcie_lanes": link.map(|link| link.lanes),
-        "pcie_sent_bytes_per_s": sent(latest.pcie_traffic.get()),
-        "pcie_received_bytes_per_s": received(latest.pcie_traffic.get()),
-        "nvlink_sent_bytes_per_s": sent(gpu.nvlink_traffic),
-        "nvlink_received_bytes_per_s": received(gpu.nvlink_traffic),
+        "pcie_sent_bytes_per_s": latest.pcie_traffic.get().map(LinkRate::sent_bytes_per_s),
+        "pcie_received_bytes_per_s": latest.pcie_traffic.get().map(LinkRate::received_bytes_per_s),
+        "nvlink_sent_bytes_per_s": gpu.nvlink_traffic.map(LinkRate::sent_bytes_per_s),
+        "nvlink_received_bytes_per_s": gpu.nvlink_traffic.map(LinkRate::received_bytes_per_s),
         "ecc_corrected_errors": ecc.map(|errors| errors.corrected),
         "ecc_uncorrected_errors": ecc.map(|errors| errors.uncorrected),
     });

@@ -6,7 +6,7 @@ use super::layout::{columns, paragraph};
 use crate::model::{Activity, Cluster, Gpu, Host, Job, Rank, command, labels};
 use crate::rules::{Report, Selection};
 use crate::sample::{ContextKind, Driver, GpuResponse};
-use crate::text::{GIB, clip, local_time, printable, short_duration, size};
+use crate::text::{GIB, clip, date_and_time, printable, short_duration, size};
 
 pub fn text(report: &Report, selection: &Selection) -> String {
     let cluster = report.cluster;
@@ -46,16 +46,16 @@ fn gpu_table(host: &Host, cluster: &Cluster, selection: &Selection) -> String {
         Driver::Ready { version: Some(version), .. } => format!("  driver {version}"),
         _ => String::new(),
     };
-    let title = format!("{}{driver}  {}", host.name, local_time(cluster.wall_ms(), "%Y-%m-%d %H:%M:%S"));
+    let title = format!("{}{driver}  {}", host.name, date_and_time(cluster.wall_ms()));
     let mut rows = vec![headings(&["GPU", "NAME", "UTIL", "MEM I/O", "POWER", "MEMORY", "TEMP", "USER"])];
     for gpu in host.gpus.iter().filter(|gpu| selection.shows_gpu(gpu.index())) {
         rows.push(gpu_row(gpu, host));
         rows.extend(gpu.latest.mig_instances.items().iter().map(|instance| {
             let memory = or_dash(instance.memory.get(), |memory| used_of_total(memory.used_bytes, memory.total_bytes));
-            let name = instance.name.rfind("MIG").map_or(&*instance.name, |at| &instance.name[at..]);
+
             vec![
                 format!("{}.{}", gpu.index(), instance.index),
-                name.into(),
+                instance.short_name().into(),
                 String::new(),
                 String::new(),
                 String::new(),
@@ -170,11 +170,7 @@ fn process_table(lone: &[&Job], cluster: &Cluster, selection: &Selection) -> Str
         for (gpu, context) in gpus.flat_map(|gpu| gpu.latest.contexts.items().iter().map(move |context| (gpu, context)))
         {
             let process = host.process_of(context);
-            let is_shown = process.map_or(selection.users.is_empty() && selection.pids.is_empty(), |process| {
-                selection.shows_process(process)
-            });
-            if !is_shown || context.memory_bytes.get() == Some(0) || ranks().any(|rank| rank.accounts_for(context.pid))
-            {
+            if !selection.shows_context(host, context) || ranks().any(|rank| rank.accounts_for(context.pid)) {
                 continue;
             }
             rows.push(vec![

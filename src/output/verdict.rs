@@ -1,7 +1,5 @@
 //! What `check` found, as plain text.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use super::layout::paragraph;
@@ -9,7 +7,7 @@ use super::{Entry, Tally};
 use crate::model::Cluster;
 use crate::rules::{Finding, Report, Selection, Severity};
 use crate::sample::Driver;
-use crate::text::{counted, duration, local_time, printable, timestamp};
+use crate::text::{counted, date_and_time, duration, local_time, printable, timestamp};
 
 const LINES_LISTED: usize = 5;
 
@@ -48,11 +46,6 @@ pub fn json(report: &Report, tally: &Tally) -> String {
         "damage": Value::from_iter(losses.iter().map(|loss| hole(loss.after_wall_ms, loss.before_wall_ms))),
     });
     super::json::text(&document)
-}
-
-/// In the local zone.
-pub fn date_and_time(wall_ms: i64) -> String {
-    local_time(wall_ms, "%Y-%m-%d %H:%M:%S")
 }
 
 /// From the first tick to the last, with the zone.
@@ -135,10 +128,6 @@ pub fn details(finding: &Finding) -> String {
 
 /// Each once, with the hosts that have it where there are several.
 pub fn blind_spots(cluster: &Cluster) -> String {
-    let mut hosts_of: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for host in &cluster.hosts {
-        host.blind_spots().into_iter().for_each(|spot| hosts_of.entry(spot).or_default().push(&host.name));
-    }
     let line = |(spot, hosts): (&String, &Vec<&str>)| match hosts.len() {
         _ if cluster.hosts.len() == 1 => paragraph("Not seen: ", spot),
         ..=4 => paragraph("Not seen: ", &format!("On {}: {spot}", hosts.join(", "))),
@@ -146,5 +135,5 @@ pub fn blind_spots(cluster: &Cluster) -> String {
     };
     let has_no_driver = cluster.hosts.iter().all(|host| matches!(host.driver, Driver::Unavailable { .. }));
     let hint = has_no_driver.then(|| "To see gpuwatch at work without a GPU, run `gpuwatch demo`.\n".into());
-    hosts_of.iter().map(line).chain(hint).collect()
+    cluster.blind_spots().iter().map(line).chain(hint).collect()
 }

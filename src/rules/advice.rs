@@ -1,10 +1,11 @@
 //! Orders a finding's likely causes by what was seen, and fits their lines to the job's launcher.
 
 use super::clues::Sight;
+use super::launcher_options::{address_option, local_rank_expression, node_rank_option, ranks_option};
 use super::observation::Observation;
 use super::words;
 use crate::causes::{self, Cause};
-use crate::model::{Cluster, Job, Launcher, Style, command};
+use crate::model::{Cluster, Job};
 
 const MAX_SUGGESTIONS: usize = 4;
 
@@ -91,53 +92,4 @@ fn value(name: &str, seen: &Observation, job: Option<&Job>) -> Option<String> {
         "node_rank_option" => node_rank_option(job).map(String::from),
         _ => None,
     }
-}
-
-fn local_rank_expression(job: &Job) -> &'static str {
-    match job.family.name {
-        "mp.spawn" => "local_rank",
-        "mpirun" => "int(os.environ[\"OMPI_COMM_WORLD_LOCAL_RANK\"])",
-        "mpich" => "int(os.environ[\"MPI_LOCALRANKID\"])",
-        "srun" => "int(os.environ[\"SLURM_LOCALID\"])",
-        "horovod" => "hvd.local_rank()",
-        "lightning" => "trainer.local_rank",
-        _ if job.claim.local_rank.is_none() => "rank % torch.cuda.device_count()",
-        _ => "int(os.environ[\"LOCAL_RANK\"])",
-    }
-}
-
-/// How this launcher is told to start `count` ranks on a node.
-pub fn ranks_option(job: &Job, count: &str) -> Option<String> {
-    Some(match job.family.name {
-        "accelerate" if job.is_on_one_node() => format!("--num_processes {count}"),
-        "accelerate" => return None,
-        "deepspeed" => format!("--num_gpus {count}"),
-        "mpirun" => format!("--map-by ppr:{count}:node"),
-        "mpich" => format!("-ppn {count}"),
-        "srun" => format!("--ntasks-per-node={count}"),
-        "lightning" => format!("Trainer(devices={count}, ...)"),
-        "mp.spawn" => format!("mp.spawn(..., nprocs={count})"),
-        _ if job.family.style == Style::Elastic => format!("--nproc_per_node {count}"),
-        _ => return None,
-    })
-}
-
-fn address_option(job: &Job) -> &'static str {
-    let has_endpoint = |launcher: &Launcher| command::option(&launcher.facts.arguments, &["rdzv_endpoint"]).is_some();
-    match (job.family.name, job.family.style) {
-        ("accelerate", _) => "--main_process_ip FIRST_NODE",
-        (_, Style::Elastic) if job.launchers.iter().any(has_endpoint) => "--rdzv_endpoint FIRST_NODE:29400",
-        ("deepspeed", _) | (_, Style::Elastic) => "--master_addr FIRST_NODE",
-        _ => "export MASTER_ADDR=FIRST_NODE",
-    }
-}
-
-fn node_rank_option(job: &Job) -> Option<&'static str> {
-    match (job.family.name, job.family.style) {
-        ("accelerate", _) => Some("--machine_rank $SLURM_NODEID"),
-        ("lightning", _) => Some("export NODE_RANK=$SLURM_NODEID"),
-        (_, Style::Elastic | Style::Direct) => Some("--node_rank $SLURM_NODEID"),
-        _ => None,
-    }
-    .filter(|_| job.facts.variable("SLURM_NODEID").is_some())
 }

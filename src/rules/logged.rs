@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::advice;
 use super::context::Context;
+use super::launcher_options::{port_option, ranks_option};
 use super::observation::{Observation, notes};
 use super::words::{self, placed_ranks, sentence};
 use crate::causes::Standing;
-use crate::model::{GpuId, Job, JobError, Rank, Style, visible_gpus};
+use crate::model::{GpuId, Job, JobError, Rank, visible_gpus};
 use crate::text::{MIB, duration, size};
 
 /// Less than this is a mapping of a peer's memory, or a desktop.
@@ -82,10 +82,8 @@ impl<'a> Failure<'a> {
             ("first collective", self.figure("sequence").is_some_and(|number| number <= 1)),
             ("more ranks than GPUs", too_few.is_some() && ["duplicate-gpu", "invalid-device-ordinal"].contains(&id)),
         ]));
-        seen.values.push((
-            "fewer_ranks_option",
-            too_few.and_then(|count| advice::ranks_option(job, &count)).unwrap_or_default(),
-        ));
+        seen.values
+            .push(("fewer_ranks_option", too_few.and_then(|count| ranks_option(job, &count)).unwrap_or_default()));
         seen.values.push(("port_option", port_option(job, self.figure("port"))));
         if is_shared_memory {
             let mount = job.ranks.iter().find_map(|rank| rank.limits?.shared_memory.get());
@@ -148,20 +146,4 @@ fn authors<'a, 'b: 'a>(errors: impl Iterator<Item = &'a JobError<'b>>) -> Vec<&'
     ranks.sort_by_key(|rank| (rank.number(), rank.id));
     ranks.dedup_by_key(|rank| rank.id);
     ranks
-}
-
-/// How this launcher is given another port.
-fn port_option(job: &Job, logged_port: Option<u64>) -> String {
-    let taken = logged_port.and_then(|port| u16::try_from(port).ok()).or(job.claim.rendezvous.port);
-    let port = taken.and_then(|port| port.checked_add(1)).unwrap_or(29501);
-    let mut arguments = job.launchers.iter().flat_map(|launcher| &launcher.facts.arguments);
-    match (job.family.name, job.family.style) {
-        ("accelerate", _) => format!("--main_process_port {port}"),
-        (_, Style::Engine) => format!("--port {}", logged_port.map_or(8001, |_| port)),
-        (_, Style::Elastic) if arguments.any(|word| word.replace('-', "_").starts_with("__rdzv_endpoint")) => {
-            format!("--rdzv_endpoint $MASTER_ADDR:{port}")
-        }
-        (_, Style::Elastic) | ("deepspeed", _) => format!("--master_port {port}"),
-        _ => format!("export MASTER_PORT={port}"),
-    }
 }

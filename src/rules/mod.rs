@@ -7,6 +7,7 @@ mod differences;
 mod engine;
 mod finding;
 mod kinds;
+mod launcher_options;
 mod logged;
 mod observation;
 mod rule;

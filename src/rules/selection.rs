@@ -1,8 +1,8 @@
 //! Which GPUs, jobs and findings the user asked to see. The rules always judge everything.
 
 use super::Finding;
-use crate::model::{Cluster, Job, Process, labels};
-use crate::sample::ProcessFacts;
+use crate::model::{Cluster, Host, Job, labels};
+use crate::sample::{GpuContext, ProcessFacts};
 
 /// An empty list selects everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,8 +40,13 @@ impl Selection {
         passes(&self.users, |user| *user == facts.user || user.parse() == Ok(facts.uid))
     }
 
-    pub fn shows_process(&self, process: &Process) -> bool {
-        self.shows_user(process.facts()) && passes(&self.pids, |pid| *pid == process.id.pid)
+    /// A row of the driver's list. One of 0 MiB only maps a peer's memory.
+    pub fn shows_context(&self, host: &Host, context: &GpuContext) -> bool {
+        let is_selected = match host.process_of(context) {
+            Some(process) => self.shows_user(process.facts()) && passes(&self.pids, |pid| *pid == process.id.pid),
+            None => self.users.is_empty() && self.pids.is_empty(),
+        };
+        is_selected && context.memory_bytes.get() != Some(0)
     }
 
     pub fn shows_job(&self, job: &Job) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::ProcessRef;
 use super::context::Context;
 use crate::model::{Activity, Cluster, Gpu, GpuId, Rank};
-use crate::text::{duration, numbered, size};
+use crate::text::{capitalized, duration, numbered, size};
 
 /// A job of hundreds must not bury its culprit.
 const MAX_LISTED: usize = 8;
@@ -66,8 +66,7 @@ pub fn pids<'a>(ranks: impl IntoIterator<Item = &'a Rank>) -> Option<String> {
 }
 
 pub fn sentence(phrase: &str) -> String {
-    let mut letters = phrase.chars();
-    letters.next().map_or(String::new(), |first| format!("{}{}.", first.to_uppercase(), letters.as_str()))
+    capitalized(phrase) + "."
 }
 
 /// At most a few lines, and a count of the rest.

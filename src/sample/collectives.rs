@@ -61,13 +61,19 @@ pub struct CommunicantStatus {
     pub considered_dead: bool,
 }
 
+impl Communicant {
+    pub fn is_silent(&self) -> bool {
+        self.status.unresponsive || self.status.considered_dead
+    }
+}
+
 impl Census {
     pub fn communicants(&self) -> impl Iterator<Item = &Communicant> {
         self.communicators.iter().flat_map(|each| each.ranks.iter().chain(&each.missing_ranks))
     }
 
+    /// A split communicator has the state of an error until it is ready, so the two cannot be told apart.
     pub fn is_setting_up(&self) -> bool {
-        const IN_PROGRESS: i32 = 7;
-        self.communicants().any(|each| each.status.init_state == IN_PROGRESS)
+        self.communicants().any(|each| each.status.init_state != 0)
     }
 }

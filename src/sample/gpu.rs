@@ -6,6 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Reading, encoding};
 
+/// Below this, a GPU may only be drawing a desktop.
+pub const IN_USE_PERCENT: u8 = 5;
+/// A kernel that waits for a peer keeps its GPU at least this busy.
+pub const WAITING_PERCENT: u8 = 95;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct GpuSample {
@@ -83,6 +88,18 @@ pub enum GpuResponse {
     Lost,
     /// The watcher may not open it, as under a device cgroup.
     Denied,
+}
+
+impl GpuResponse {
+    /// As JSON and rows have it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Answered => "ok",
+            Self::Late => "late",
+            Self::Lost => "lost",
+            Self::Denied => "denied",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -171,6 +188,16 @@ pub struct LinkRate {
     pub received_kib_per_s: u64,
 }
 
+impl LinkRate {
+    pub fn sent_bytes_per_s(self) -> u64 {
+        self.sent_kib_per_s.saturating_mul(1024)
+    }
+
+    pub fn received_bytes_per_s(self) -> u64 {
+        self.received_kib_per_s.saturating_mul(1024)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LinkCounters {
@@ -197,6 +224,10 @@ pub struct Gpm {
 }
 
 impl Gpm {
+    pub fn sm_active_percent(self) -> Option<f64> {
+        self.sm_active_ppm.map(|ppm| f64::from(ppm) / 1e4)
+    }
+
     /// The busiest floating-point or tensor unit.
     pub fn arithmetic_ppm(&self) -> Option<u32> {
         [self.tensor_ppm, self.fp64_ppm, self.fp32_ppm, self.fp16_ppm].into_iter().flatten().max()
@@ -211,6 +242,13 @@ pub struct MigInstance {
     pub uuid: String,
     pub name: String,
     pub memory: Reading<GpuMemory>,
+}
+
+impl MigInstance {
+    /// Its name without its parent's, such as `MIG 1g.10gb`.
+    pub fn short_name(&self) -> &str {
+        &self.name[self.name.rfind("MIG").unwrap_or(0)..]
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -73,6 +73,13 @@ pub struct HostMemory {
     pub swap_free_bytes: u64,
 }
 
+impl HostMemory {
+    /// Without page cache.
+    pub fn used_bytes(self) -> u64 {
+        self.total_bytes.saturating_sub(self.available_bytes)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Driver {

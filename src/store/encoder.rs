@@ -9,6 +9,7 @@ use zstd::stream::raw::CParameter;
 use super::delta::Slots;
 use super::entry::{Entry, SampleEntry};
 use super::frame::Chain;
+use super::load::Load;
 use super::{EncodeError, Fault, limits};
 use crate::sample::{Record, Sample, Tick};
 
@@ -27,26 +28,34 @@ pub struct Profile {
     block_ms: u64,
     block_weight: usize,
     window_log: u32,
+    /// Its reader counts the load of all hosts together.
+    limits_load: bool,
 }
 
 impl Profile {
     /// A block is what damage costs.
-    pub const FILE: Self =
-        Self { block_ms: 30_000, block_weight: limits::FILE_BLOCK_WEIGHT, window_log: limits::WINDOW_LOG };
+    pub const FILE: Self = Self {
+        block_ms: 30_000,
+        block_weight: limits::FILE_BLOCK_WEIGHT,
+        window_log: limits::WINDOW_LOG,
+        limits_load: true,
+    };
     /// A pipe suffers no damage, but its viewer keeps a window for each host.
-    pub const STREAM: Self = Self { block_ms: 300_000, block_weight: limits::STREAM_BLOCK_WEIGHT, window_log: 16 };
+    pub const STREAM: Self =
+        Self { block_ms: 300_000, block_weight: limits::STREAM_BLOCK_WEIGHT, window_log: 16, limits_load: false };
 }
 
 pub struct Encoder {
     profile: Profile,
     block: Option<Block>,
+    load: Load,
     last_tick: Tick,
     frames: Vec<u8>,
 }
 
 impl Encoder {
     pub fn new(profile: Profile) -> Self {
-        Self { profile, block: None, last_tick: Tick::default(), frames: Vec::new() }
+        Self { profile, block: None, load: Load::default(), last_tick: Tick::default(), frames: Vec::new() }
     }
 
     pub fn push(&mut self, record: &Record) -> Result<(), EncodeError> {
@@ -55,7 +64,8 @@ impl Encoder {
             empty => empty.insert(Block::new(self.profile)?),
         };
         let bytes_before = block.entries.len();
-        let outcome = block.add(record).and_then(|()| match block.entries.len() - bytes_before {
+        let outcome = block.add(record).and_then(|weight| match block.entries.len() - bytes_before {
+            ..=RECORD_BYTES if self.profile.limits_load => self.load.add(record, weight),
             ..=RECORD_BYTES => Ok(()),
             _ => Err(Fault::OverLimit("a record's size")),
         });
@@ -124,7 +134,8 @@ impl Block {
         })
     }
 
-    fn add(&mut self, record: &Record) -> Result<(), Fault> {
+    /// Returns its weight.
+    fn add(&mut self, record: &Record) -> Result<usize, Fault> {
         let (track, entry) = match record {
             Record::Sample(sample) => {
                 let next_track = FIRST_HOST_TRACK + self.host_tracks.len();
@@ -136,7 +147,7 @@ impl Block {
             }
             Record::Tick(tick) => (TICK_TRACK, Entry::Tick(*tick)),
         };
-        self.slots.pack(track, &cbor(&entry)?, &mut self.entries).map(drop)
+        self.slots.pack(track, &cbor(&entry)?, &mut self.entries)
     }
 
     fn set_facts_apart(&mut self, mut readings: Sample) -> Result<SampleEntry, Fault> {

@@ -14,6 +14,7 @@ pub struct Load {
 }
 
 impl Load {
+    /// A record that is refused is not counted.
     pub fn add(&mut self, record: &Record, weight: usize) -> Result<(), Fault> {
         let name = match record {
             Record::Sample(sample) => &sample.host.name,
@@ -23,18 +24,17 @@ impl Load {
                 return Ok(());
             }
         };
-        let (round, held) = self.hosts.entry(name.clone()).or_default();
-        if std::mem::replace(round, self.tick_count) != self.tick_count {
-            self.weight -= std::mem::take(held);
-        }
-        *held += weight;
-        self.weight += weight;
-        if self.hosts.len() > limits::HOSTS {
+        let known = self.hosts.get(name);
+        if known.is_none() && self.hosts.len() == limits::HOSTS {
             return Err(Fault::OverLimit("the number of hosts"));
         }
-        if self.weight > limits::LOAD_WEIGHT {
+        let (round, before) = known.copied().unwrap_or_default();
+        let held = if round == self.tick_count { before + weight } else { weight };
+        if self.weight - before + held > limits::LOAD_WEIGHT {
             return Err(Fault::OverLimit("the weight of the hosts' latest samples"));
         }
+        self.weight = self.weight - before + held;
+        self.hosts.insert(name.clone(), (self.tick_count, held));
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use super::load::Load;
 use super::scan::Scanner;
 use super::{Fault, FileError, FileProblem, header, limits, open};
 use crate::sample::Record;
-use crate::text::{local_time, size};
+use crate::text::{date_and_time, size};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
@@ -32,8 +32,7 @@ pub struct Damage {
 
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let time = |wall_ms| local_time(wall_ms, "%Y-%m-%d %H:%M:%S");
-        let lost = match (self.after_wall_ms.map(time), self.before_wall_ms.map(time)) {
+        let lost = match (self.after_wall_ms.map(date_and_time), self.before_wall_ms.map(date_and_time)) {
             (Some(after), Some(before)) => format!("samples between {after} and {before}"),
             (Some(after), None) => format!("samples after {after}"),
             (None, Some(before)) => format!("samples before {before}"),

@@ -1,9 +1,9 @@
-//! Text helpers that import nothing: other people's text made harmless, units, and lists.
+//! Text helpers that import nothing: other people's text made harmless, units, and phrases.
 
 mod escape;
-mod list;
+mod phrases;
 mod units;
 
 pub use escape::*;
-pub use list::*;
+pub use phrases::*;
 pub use units::*;

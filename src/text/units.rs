@@ -33,10 +33,21 @@ pub fn timestamp(wall_ms: i64) -> Option<String> {
     Timestamp::from_millisecond(wall_ms).ok().map(|time| format!("{time:.3}"))
 }
 
-/// In the local zone, for people. `format` is strftime's.
+/// For people. `format` is strftime's.
+pub fn zoned_time(wall_ms: i64, zone: &TimeZone, format: &str) -> String {
+    let time = Timestamp::from_millisecond(wall_ms);
+    time.map_or_else(|_| "?".into(), |time| time.to_zoned_datetime(zone.clone()).strftime(format).to_string())
+}
+
 pub fn local_time(wall_ms: i64, format: &str) -> String {
-    Timestamp::from_millisecond(wall_ms)
-        .map_or_else(|_| "?".into(), |time| time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string())
+    zoned_time(wall_ms, &TimeZone::system(), format)
+}
+
+pub const DATE_AND_TIME: &str = "%Y-%m-%d %H:%M:%S";
+
+/// In the local zone.
+pub fn date_and_time(wall_ms: i64) -> String {
+    local_time(wall_ms, DATE_AND_TIME)
 }
 
 /// Takes `90`, `90s`, `1.5m` and `1h30m`.

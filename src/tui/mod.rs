@@ -20,7 +20,6 @@ mod terminal;
 mod views;
 
 pub use paint::Look;
-pub use parts::gpu_table::is_instance_free;
 pub use playback::{Timeline, Transport};
 pub use signalling::{Addressee, Signal};
 pub use state::{Effect, Inquiry, Mode, Screen};

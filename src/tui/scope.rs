@@ -3,15 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-
 use super::Screen;
 use super::marks::Marks;
 use super::paint::chart::Axis;
 use super::place::Target;
 use crate::model::{Cluster, Gpu, GpuId, Job, Process, ProcessId, Rank, Role, command, labels};
 use crate::rules::{Finding, Report};
+use crate::text::zoned_time;
 
 /// About what the model keeps.
 const HISTORY_POINTS: u64 = 300;
@@ -24,11 +22,6 @@ pub struct Scope<'a> {
     pub findings: Vec<&'a Finding>,
     pub marks: Marks,
     ranks: BTreeMap<ProcessId, (&'a Job, &'a Rank)>,
-}
-
-pub fn clock(wall_ms: i64, zone: &TimeZone, format: &str) -> String {
-    let time = Timestamp::from_millisecond(wall_ms);
-    time.map_or_else(|_| "?".into(), |time| time.to_zoned_datetime(zone.clone()).strftime(format).to_string())
 }
 
 impl<'a> Scope<'a> {
@@ -128,9 +121,9 @@ impl<'a> Scope<'a> {
     }
 
     pub fn clock(&self, wall_ms: i64) -> String {
-        let day = |wall_ms| clock(wall_ms, &self.screen.zone, "%F");
+        let day = |wall_ms| zoned_time(wall_ms, &self.screen.zone, "%F");
         let format = if day(wall_ms) == day(self.cluster.wall_ms()) { "%T" } else { "%b %-d %T" };
-        clock(wall_ms, &self.screen.zone, format)
+        zoned_time(wall_ms, &self.screen.zone, format)
     }
 
     pub fn since(&self, at_ms: u64) -> u64 {

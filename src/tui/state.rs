@@ -79,6 +79,8 @@ pub struct Screen {
     pub silent_ms: Option<u64>,
     /// `--record` cannot write its file.
     pub is_losing_samples: bool,
+    /// The report has only the first GPU figures, and nothing has been judged yet.
+    pub awaits_processes: bool,
     /// Present in a replay.
     pub timeline: Option<Timeline>,
     pub(super) mode: Mode,
@@ -109,6 +111,7 @@ impl Screen {
             zone: TimeZone::system(),
             silent_ms: None,
             is_losing_samples: false,
+            awaits_processes: false,
             timeline: None,
             mode,
             selection,

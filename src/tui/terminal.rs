@@ -74,6 +74,9 @@ impl Terminal {
 
     /// ratatui's own `Terminal` asks where the cursor is, and waits for an answer that the key reader takes.
     pub fn paint(&mut self, draw: impl FnOnce(&mut Buffer)) -> io::Result<()> {
+        if !IS_TAKEN.load(Ordering::SeqCst) {
+            return Ok(());
+        }
         let (width, height) = terminal::size().ok().filter(|size| size.0 > 0 && size.1 > 0).unwrap_or(USUAL_SIZE);
         let area = Rect::new(0, 0, width, height);
         if self.shown.area != area {

@@ -211,7 +211,7 @@ int nvmlDeviceGetMigMode(handle device, unsigned *now, unsigned *pending) {
 int nvmlDeviceGetMaxMigDeviceCount(handle device, unsigned *out) { return *out = MIG_SLOTS, health(device); }
 int nvmlDeviceGetMigDeviceHandleByIndex(handle device, unsigned slot, handle *out) {
     *out = device | (slot + 1) << 8;
-    return health(device) ?: scan(*out, "uuid", " ") ? NOT_FOUND : SUCCESS;
+    return health(device) ?: scan(*out, "uuid", " ") ? NOT_FOUND : staged_error(device, "instance_error");
 }
 
 /* A set serves one GPU, and gives the `xid` lines that were added after it was registered. */

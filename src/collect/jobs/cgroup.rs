@@ -9,19 +9,22 @@ use crate::sample::{Capacity, Reading};
 const NO_LIMIT_BYTES: u64 = 1 << 60;
 
 /// `membership` is the text of `/proc/PID/cgroup`. Slurm and Kubernetes set the limit some levels up.
-pub fn tightest_limit(mounts: &Path, membership: &str) -> Reading<Capacity> {
-    let paths = || membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-    let version_1 = paths().find(|(controllers, _)| controllers.split(',').any(|name| name == "memory"));
-    let (root, path, limit_file, labels) = match (version_1, paths().find(|(controllers, _)| controllers.is_empty())) {
-        (Some((_, path)), _) => (mounts.join("memory"), path, "memory.limit_in_bytes", ["total_rss ", "total_shmem "]),
-        (_, Some((_, path))) => (mounts.to_path_buf(), path, "memory.max", ["anon ", "shmem "]),
-        _ => return Reading::UNSUPPORTED,
+pub fn tightest_limit(mounts: &Path, membership: &str, watchers_membership: &str) -> Reading<Capacity> {
+    let (root, path, limit_file, labels) = match memory_line(membership) {
+        Some(("", path)) => (mounts.to_path_buf(), path, "memory.max", ["anon ", "shmem "]),
+        Some((_, path)) => (mounts.join("memory"), path, "memory.limit_in_bytes", ["total_rss ", "total_shmem "]),
+        None => return Reading::UNSUPPORTED,
     };
     // One outside the watcher's own cgroup namespace is not under this mount.
     if path.starts_with("/..") {
         return Reading::DENIED;
     }
-    // In a container the mount starts at its own cgroup, so the deeper folders are missing and the top one counts.
+    // In a container the mount starts at its own cgroup, so the deeper folders are missing. The top one counts, but
+    // not for another container's job.
+    let is_inside = |(_, own): (&str, &str)| Path::new(path).starts_with(own);
+    if !root.join(path.trim_start_matches('/')).exists() && !memory_line(watchers_membership).is_some_and(is_inside) {
+        return Reading::DENIED;
+    }
     let level = |path: &Path| {
         let folder = root.join(path);
         let total_bytes =
@@ -32,6 +35,13 @@ pub fn tightest_limit(mounts: &Path, membership: &str) -> Reading<Capacity> {
     };
     let levels = Path::new(path.trim_start_matches('/')).ancestors().filter_map(level);
     levels.min_by_key(Capacity::free_bytes).map_or(Reading::UNSUPPORTED, Reading::Value)
+}
+
+/// The controllers and the path of version 1's memory controller, or else of version 2, which names none.
+fn memory_line(membership: &str) -> Option<(&str, &str)> {
+    let mut lines = membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    let version_1 = lines.clone().find(|(controllers, _)| controllers.split(',').any(|name| name == "memory"));
+    version_1.or_else(|| lines.find(|(controllers, _)| controllers.is_empty()))
 }
 
 #[cfg(test)]
@@ -48,7 +58,9 @@ mod tests {
             fs::write(folder.join(limit_file), limit).expect("a file");
             fs::write(folder.join("memory.stat"), figures).expect("a file");
         }
-        tightest_limit(mounts.path(), membership).get().map(|it| (it.used_bytes, it.total_bytes))
+        tightest_limit(mounts.path(), membership, "5:memory:/docker/a\n0::/")
+            .get()
+            .map(|it| (it.used_bytes, it.total_bytes))
     }
 
     #[test]
@@ -71,5 +83,6 @@ mod tests {
         assert_eq!(limit(membership, "memory.limit_in_bytes", &host), Some((32, 100)));
         assert_eq!(limit(membership, "memory.limit_in_bytes", &host[..1]), None);
         assert_eq!(limit(membership, "memory.limit_in_bytes", &[("memory", "100\n", figures)]), Some((32, 100)));
+        assert_eq!(limit("5:memory:/docker/b", "memory.limit_in_bytes", &[("memory", "100\n", figures)]), None);
     }
 }

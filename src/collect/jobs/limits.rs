@@ -73,8 +73,9 @@ impl LimitReader {
 /// It can block.
 fn read(ranks: &[(Key, Vec<u32>)]) -> Vec<(Key, Limits)> {
     let membership = ranks.iter().find_map(|((pid, _), _)| files::read_text(format!("/proc/{pid}/cgroup")).ok());
-    let cgroup =
-        membership.map_or(Reading::UNSUPPORTED, |text| cgroup::tightest_limit(Path::new("/sys/fs/cgroup"), &text));
+    let own = files::read_text("/proc/self/cgroup").unwrap_or_default();
+    let cgroup = membership
+        .map_or(Reading::UNSUPPORTED, |text| cgroup::tightest_limit(Path::new("/sys/fs/cgroup"), &text, &own));
     let mut mounts: BTreeMap<u64, Reading<Capacity>> = BTreeMap::new();
     let mut limits_of = |pid: u32, workers: &[u32]| {
         let path = format!("/proc/{pid}/root/dev/shm");

@@ -34,7 +34,10 @@ pub fn find(pid: u32, slurm_job: Option<&str>, relays: &[Relay]) -> (Output, Vec
             files.push(file);
             Output::File
         }
-        Ok((None, metadata)) if metadata.file_type().is_fifo() => {
+        // `srun --unbuffered` gives its tasks a terminal in place of a pipe.
+        Ok((None, metadata))
+            if metadata.file_type().is_fifo() || (slurm_job.is_some() && is_pseudo_terminal(&metadata)) =>
+        {
             let count = files.len();
             files.extend(relays.iter().flat_map(|relay| relayed(*relay, pid, descriptor, slurm_job)));
             if files.len() > count { Output::File } else { Output::Stream }
@@ -44,6 +47,10 @@ pub fn find(pid: u32, slurm_job: Option<&str>, relays: &[Relay]) -> (Output, Vec
         _ => Output::Unknown,
     });
     (errors, files)
+}
+
+fn is_pseudo_terminal(metadata: &Metadata) -> bool {
+    metadata.file_type().is_char_device() && (136..=143).contains(&libc::major(metadata.rdev()))
 }
 
 fn pin(pid: u32, descriptor: u32) -> io::Result<(Option<LogFile>, Metadata)> {

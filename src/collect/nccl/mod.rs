@@ -44,7 +44,10 @@ pub async fn ask_twice(request: &CensusRequest) -> Result<Censuses> {
     if let Some(why) = why_nccl_is_not_asked(&earlier.nccl_version) {
         bail!("{why}");
     }
-    ensure!(!earlier.is_setting_up(), "NCCL is setting up a communicator, and another query now could crash the job");
+    ensure!(
+        !earlier.is_setting_up(),
+        "NCCL is setting up a communicator, or failed to, and another query could crash the job"
+    );
     sleep(Duration::from_secs(PAUSE_S)).await;
     let later = ask().await?;
     Ok(Censuses { earlier, later, inner_pids })

@@ -89,6 +89,7 @@ pub fn read_instances(parent: &Device, earlier: &[GpuContext], gpu: &mut GpuSamp
     let mut instances = Vec::new();
     let mut contexts = Reading::Value(Vec::new());
     let slots = reading(parent.mig_device_count());
+    let (mut any_is_denied, mut any_is_listed) = (false, false);
     for index in 0..slots.get().unwrap_or(0) {
         let rows = match parent.mig_device_by_index(index) {
             Ok(device) => {
@@ -99,12 +100,17 @@ pub fn read_instances(parent: &Device, earlier: &[GpuContext], gpu: &mut GpuSamp
             Err(NvmlError::NotFound) => continue,
             Err(error) => Reading::Absent(absence(&error)),
         };
+        any_is_denied |= rows.is_denied();
+        any_is_listed |= rows.value().is_some();
         match (contexts.value_mut(), rows) {
             (Some(all), Reading::Value(rows)) => all.extend(rows),
             // A job is often given one instance, and refused the others.
             (None, _) | (_, Reading::Absent(Absence::Denied)) => {}
             (_, failed) => contexts = failed,
         }
+    }
+    if any_is_denied && !any_is_listed {
+        contexts = Reading::DENIED;
     }
     gpu.contexts = slots.absence().map_or(contexts, Reading::Absent);
     gpu.mig_instances = slots.map(|_| instances);

@@ -13,6 +13,7 @@ use super::{GpuHint, absence, contexts, facts, figures, raw, reading};
 use crate::collect::clock;
 use crate::sample::{
     Absence, Event, EventKind, GpuContext, GpuFacts, GpuMemory, GpuResponse, GpuSample, LinkRate, Reading,
+    WAITING_PERCENT,
 };
 
 /// While not a byte of memory moves, the lists can only gain or lose a process that holds none. So they are read this
@@ -21,8 +22,6 @@ const OLDEST_LIST_MS: u64 = 2500;
 /// The first average after a change of state straddles it, so a second is taken.
 const SETTLING_TICKS: u32 = 2;
 const MOST_XIDS: usize = 16;
-/// From here up, a GPU without memory activity may be waiting for a peer.
-const WAITING_PERCENT: u8 = 95;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Request {

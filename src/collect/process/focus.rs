@@ -4,10 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::table::{Entry, Role, Table};
 use crate::collect::nvml::{GpuHint, unlisted_memory_shows};
-use crate::sample::{Attention, GpuResponse, GpuSample};
-
-/// Below this a GPU is not in use.
-const IN_USE_PERCENT: u8 = 5;
+use crate::sample::{Attention, GpuResponse, GpuSample, IN_USE_PERCENT};
 
 /// When the costly readings are taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,6 +1,5 @@
 //! The process that watches the job, tells of its trouble and, if asked to, ends it.
 
-use std::future::pending;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -20,6 +19,7 @@ use super::fuse::Fuse;
 use super::{Args, ENDING_THE_JOB};
 use crate::commands::alert::{Notifier, stacks_text};
 use crate::commands::progress::Blindness;
+use crate::commands::waiting::outcome_of;
 use crate::commands::warn;
 use crate::commands::watch::Watch;
 use crate::control::Offspring;
@@ -99,8 +99,8 @@ async fn follow(args: &Args, watch: &mut Watch, notifier: &mut Notifier, charge:
         let report = tokio::select! {
             report = watch.next_within(charge) => report?.context("nothing is left to watch")?,
             () = notifier.work() => continue,
-            text = async { match &mut reading { Some(reading) => reading.await, None => pending().await } } => {
-                (reading, stacks) = (None, Some(text));
+            text = outcome_of(&mut reading) => {
+                stacks = Some(text);
                 continue;
             }
         };

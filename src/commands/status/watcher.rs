@@ -13,7 +13,8 @@ use nix::sys::stat::Mode;
 use super::Args;
 use super::slot::Slot;
 use crate::commands::spawn::spawn;
-use crate::commands::watch::{StopSignals, Watch};
+use crate::commands::waiting::StopSignals;
+use crate::commands::watch::Watch;
 use crate::output::status::Status;
 
 const LINGER: Duration = Duration::from_secs(60);

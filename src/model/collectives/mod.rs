@@ -20,6 +20,8 @@ pub struct JobCollectives {
     pub circles: Vec<Circle>,
     /// Those that did not answer NCCL.
     pub silent: BTreeSet<usize>,
+    /// Those that answered twice without a communicator that their peers have: they have destroyed it, or never made it.
+    pub absent: BTreeSet<usize>,
     pub state: State,
     pub culprits: BTreeSet<usize>,
 }
@@ -73,18 +75,32 @@ impl JobCollectives {
         let places = members.iter().zip(0..).map(|(it, place)| ((it.address.as_str(), it.inner_pid), place)).collect();
         let mut circles: Vec<Circle> = answers.later.communicators.iter().map(|it| Circle::new(it, &places)).collect();
         circles.sort_by_key(Circle::is_even);
-        let unheard = answers.later.communicants().filter(|it| it.status.unresponsive || it.status.considered_dead);
+        let unheard = answers.later.communicants().filter(|it| it.is_silent());
         let silent: BTreeSet<usize> = unheard.map(|it| places[&members::key(it)]).collect();
         let (state, laggards) = if has_moved(&answers.earlier, &answers.later) {
             (State::Moving, BTreeSet::new())
         } else {
             blame(&circles)
         };
+        let lasting = &absentees(&answers.earlier) & &absentees(&answers.later);
+        let absent: BTreeSet<usize> =
+            lasting.iter().filter(|_| state != State::Moving).map(|(_, key)| places[key]).collect();
         // Whoever else is behind may only be waiting for a rank that is stopped or gone.
-        let culprits = if silent.is_empty() || state == State::Moving { laggards } else { silent.clone() };
+        let culprits = match state {
+            State::Moving => laggards,
+            _ if !silent.is_empty() => silent.clone(),
+            _ if laggards.is_empty() => absent.clone(),
+            _ => laggards,
+        };
         let nccl_version = answers.later.nccl_version.clone();
-        Self { job: plan.job.clone(), nccl_version, members, circles, silent, state, culprits }
+        Self { job: plan.job.clone(), nccl_version, members, circles, silent, absent, state, culprits }
     }
+}
+
+/// Each communicator's hash, with each process that answered and does not have it.
+fn absentees(census: &Census) -> BTreeSet<(&str, (&str, i64))> {
+    let missing = census.communicators.iter().flat_map(|it| it.missing_ranks.iter().map(move |rank| (it, rank)));
+    missing.filter(|(_, rank)| !rank.is_silent()).map(|(it, rank)| (&*it.hash, members::key(rank))).collect()
 }
 
 /// A rank that answered only once has not been seen to move.

@@ -20,8 +20,8 @@ pub static FAMILY: Family = Family {
         "SLURM_PTY_PORT",
     ],
     launch: |facts| {
-        // The title is `slurmstepd: [4812.0]`, or `[4812.batch]`.
-        let (job, step) = title(facts).strip_prefix("slurmstepd: [")?.split(']').next()?.split_once('.')?;
+        // The title is `slurmstepd: [4812.0]`, `[4812.0+1]` for a part of a step, or `[4812.batch]`.
+        let (job, step) = title(facts).strip_prefix("slurmstepd: [")?.split([']', '+', ' ']).next()?.split_once('.')?;
         is_numbered(step).then(|| Claim { job_key: Some(format!("slurm {job}.{step}")), ..Claim::default() })
     },
     claim,
@@ -96,6 +96,14 @@ mod tests {
         ];
         let claim = claim(&facts_of("python a.py", &variables), None).unwrap();
         assert_eq!((claim.node_count, claim.local_size), (Some(4), Some(1)));
+    }
+
+    #[test]
+    fn a_steps_daemon_is_known_by_its_title() {
+        for (step, key) in [("7.0", Some("slurm 7.0")), ("7.0+1", Some("slurm 7.0")), ("7.batch", None)] {
+            let facts = ProcessFacts { arguments: vec![format!("slurmstepd: [{step}]")], ..Default::default() };
+            assert_eq!((FAMILY.launch)(&facts).and_then(|claim| claim.job_key).as_deref(), key);
+        }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Write};
 
 use super::{Event, Failure, Notice, Sink};
-use crate::text::local_time;
+use crate::text::date_and_time;
 
 pub struct Lines {
     pub is_json: bool,
@@ -21,7 +21,7 @@ impl Lines {
         let details = if self.is_in_job_log && notice.event == Event::Raised { notice.details.as_str() } else { "" };
         let stacks: String =
             notice.stacks.iter().flat_map(|text| text.lines()).map(|line| format!("  {line}\n")).collect();
-        format!("{speaker}{} {}\n{details}{stacks}", local_time(notice.wall_ms, "%Y-%m-%d %H:%M:%S"), notice.line())
+        format!("{speaker}{} {}\n{details}{stacks}", date_and_time(notice.wall_ms), notice.line())
     }
 }
 

@@ -60,12 +60,12 @@ impl Sink for Tmux {
         };
         let more = if notices.len() > 1 { format!(" (and {} more)", notices.len() - 1) } else { String::new() };
         let text = literal(&format!("gpuwatch: {}{more}", first.line()));
-        // tmux before 3.2 has no -d.
-        let shown = self.display(&["-d", SHOW_FOR_MS, "--", &text]).or_else(|_| self.display(&["--", &text]));
-        if notices.iter().any(|notice| notice.event != Event::Resolved) {
-            self.ring()?;
-        }
-        shown.map(drop)
+        // First, since a visual bell would replace the message.
+        let rung = if notices.iter().any(|notice| notice.event != Event::Resolved) { self.ring() } else { Ok(()) };
+        // -C, without which the panes stand still behind a message, came with tmux 3.6, and -d with 3.2.
+        let arguments = ["-C", "-d", SHOW_FOR_MS, "--", &text];
+        let show = |first: usize| self.display(&arguments[first..]);
+        show(0).or_else(|_| show(1)).or_else(|_| show(3)).and(rung)
     }
 
     fn merges_for(&self) -> Option<Duration> {

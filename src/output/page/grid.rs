@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::model::{Cluster, Job, JobId, Rank, command};
-use crate::output::{table::job_line, verdict::date_and_time};
+use crate::output::table::job_line;
 use crate::rules::{Finding, Report, Severity};
-use crate::text::{clip, size};
+use crate::text::{clip, date_and_time, size};
 
 /// Those with the worst findings stay, and then the oldest.
 const MAX_JOBS: usize = 24;

@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::{Scope, distinct, kinds, worst_severity};
 use crate::model::{Gpu, GpuId, Host, Job, Rank};
+use crate::output::json::known;
 use crate::rules::Finding;
-use crate::sample::{GpuResponse, GpuSample, LinkRate};
+use crate::sample::{Gpm, GpuSample, LinkRate};
 
 pub struct Row<'a> {
     host: &'a Host,
@@ -24,10 +25,10 @@ pub const COLUMNS: &[Column] = &[
     ("gpu_index", |row| row.gpu.index().into()),
     ("gpu_uuid", |row| known(&row.latest.facts.uuid)),
     ("gpu_name", |row| known(&row.latest.facts.name)),
-    ("state", |row| state(row.latest.response).into()),
+    ("state", |row| row.latest.response.name().into()),
     ("utilization_percent", |row| row.latest.utilization_percent.get().into()),
     ("memory_activity_percent", |row| row.latest.memory_activity_percent.get().into()),
-    ("sm_active_percent", |row| row.latest.gpm.get().and_then(|gpm| gpm.sm_active_ppm).map(percent).into()),
+    ("sm_active_percent", |row| row.latest.gpm.get().and_then(Gpm::sm_active_percent).into()),
     ("memory_used_bytes", |row| row.latest.memory.get().map(|memory| memory.used_bytes).into()),
     ("memory_total_bytes", |row| row.latest.memory.get().map(|memory| memory.total_bytes).into()),
     ("power_watts", |row| row.gpu.power_watts().into()),
@@ -37,10 +38,10 @@ pub const COLUMNS: &[Column] = &[
     ("sm_clock_mhz", |row| row.latest.sm_clock_mhz.get().into()),
     ("memory_clock_mhz", |row| row.latest.memory_clock_mhz.get().into()),
     ("throttle_reasons", |row| row.latest.throttle_reasons.get().map(|reasons| reasons.names()).into()),
-    ("pcie_sent_bytes_per_s", |row| sent(row.latest.pcie_traffic.get())),
-    ("pcie_received_bytes_per_s", |row| received(row.latest.pcie_traffic.get())),
-    ("nvlink_sent_bytes_per_s", |row| sent(row.gpu.nvlink_traffic)),
-    ("nvlink_received_bytes_per_s", |row| received(row.gpu.nvlink_traffic)),
+    ("pcie_sent_bytes_per_s", |row| row.latest.pcie_traffic.get().map(LinkRate::sent_bytes_per_s).into()),
+    ("pcie_received_bytes_per_s", |row| row.latest.pcie_traffic.get().map(LinkRate::received_bytes_per_s).into()),
+    ("nvlink_sent_bytes_per_s", |row| row.gpu.nvlink_traffic.map(LinkRate::sent_bytes_per_s).into()),
+    ("nvlink_received_bytes_per_s", |row| row.gpu.nvlink_traffic.map(LinkRate::received_bytes_per_s).into()),
     ("ecc_corrected_errors", |row| row.latest.ecc_errors.get().map(|errors| errors.corrected).into()),
     ("ecc_uncorrected_errors", |row| row.latest.ecc_errors.get().map(|errors| errors.uncorrected).into()),
     ("rank", |row| row.owner.and_then(Rank::number).into()),
@@ -73,29 +74,4 @@ pub(super) fn rows(scope: &Scope) -> Vec<Vec<Value>> {
 fn users(row: &Row) -> Value {
     let listed = row.gpu.holders().filter_map(|context| Some(row.host.process_of(context)?.facts().user.as_str()));
     distinct(row.holders.iter().map(|(job, _)| job.user()).chain(listed))
-}
-
-fn known(text: &str) -> Value {
-    (!text.is_empty()).then_some(text).into()
-}
-
-fn state(response: GpuResponse) -> &'static str {
-    match response {
-        GpuResponse::Answered => "ok",
-        GpuResponse::Late => "late",
-        GpuResponse::Lost => "lost",
-        GpuResponse::Denied => "denied",
-    }
-}
-
-fn percent(ppm: u32) -> f64 {
-    f64::from(ppm) / 1e4
-}
-
-fn sent(rate: Option<LinkRate>) -> Value {
-    rate.map(|rate| rate.sent_kib_per_s.saturating_mul(1024)).into()
-}
-
-fn received(rate: Option<LinkRate>) -> Value {
-    rate.map(|rate| rate.received_kib_per_s.saturating_mul(1024)).into()
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Scope, distinct, kinds, worst_severity};
 use crate::model::{Job, Process, Rank, command};
+use crate::output::json::tenths;
 use crate::rules::Finding;
 
 pub struct Row<'a> {
@@ -91,11 +92,7 @@ fn others<'a>(scope: &Scope<'a>, ranks: &[(&Job, &Rank)]) -> impl Iterator<Item 
     for gpu in host.gpus.iter().filter(|gpu| selection.shows_gpu(gpu.index())) {
         for context in gpu.latest.contexts.items() {
             let (pid, process, memory_bytes) = (context.pid, host.process_of(context), context.memory_bytes.get());
-            let selects_all = selection.users.is_empty() && selection.pids.is_empty();
-            if memory_bytes != Some(0)
-                && process.map_or(selects_all, |process| selection.shows_process(process))
-                && !ranks.iter().any(|(_, rank)| rank.accounts_for(pid))
-            {
+            if selection.shows_context(host, context) && !ranks.iter().any(|(_, rank)| rank.accounts_for(pid)) {
                 let new = || Row { pid, process, job: None, rank: None, uses: Vec::new(), findings: Vec::new() };
                 let used =
                     GpuUse { index: gpu.index(), memory_bytes, sm_percent: gpu.sm_percent(context), is_own: true };
@@ -114,5 +111,5 @@ fn memory_bytes(row: &Row, counts: fn(&GpuUse) -> bool) -> Value {
 
 fn cpu_percent(row: &Row) -> Value {
     let percent = row.rank.map_or_else(|| row.process?.cpu_percent, |rank| rank.cpu_percent);
-    percent.map(|percent| (f64::from(percent) * 10.0).round() / 10.0).into()
+    tenths(percent).into()
 }

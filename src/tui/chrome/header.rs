@@ -1,11 +1,11 @@
 //! The top line: what is watched, how it stands, and how fresh that is.
 
 use crate::rules::Severity;
-use crate::text::{counted, duration};
+use crate::text::{counted, duration, zoned_time};
 use crate::tui::Mode;
 use crate::tui::paint::{Row, ink, text};
 use crate::tui::parts::figures;
-use crate::tui::scope::{Scope, clock};
+use crate::tui::scope::Scope;
 
 const NARROW: usize = 60;
 
@@ -18,7 +18,7 @@ pub fn row(scope: &Scope, width: usize) -> Row {
         Mode::Local | Mode::Remote => Row::default(),
     };
     let format = if screen.mode == Mode::Replay && width > 96 { "%F %T" } else { "%T" };
-    let time = scope.cluster.last_tick.map(|tick| clock(tick.wall_ms, &screen.zone, format));
+    let time = scope.cluster.last_tick.map(|tick| zoned_time(tick.wall_ms, &screen.zone, format));
     let freshness = match screen.silent_ms {
         _ if screen.is_paused => text(" PAUSED ", ink::BADGE),
         Some(silent_ms) => text(format!("▲ {} old", duration(silent_ms)), ink::WARNING),
@@ -69,6 +69,7 @@ fn verdict(scope: &Scope, is_narrow: bool) -> Row {
         false => Row::default().and_what_fits(counts, usize::MAX),
         true if !scope.findings.is_empty() => text(format!("{} acknowledged", scope.findings.len()), ink::MUTED),
         true if unseen_count > 0 || hosts.is_empty() || scope.screen.silent_ms.is_some() => Row::default(),
+        true if scope.screen.awaits_processes => Row::default(),
         true => text(if is_narrow { "✔" } else { "✔ no findings" }, ink::GOOD),
     }
 }

@@ -2,9 +2,9 @@
 
 use jiff::tz::TimeZone;
 
+use crate::text::zoned_time;
 use crate::tui::Timeline;
 use crate::tui::paint::{Row, ink, text};
-use crate::tui::scope::clock;
 
 const DAY_MS: i64 = 86_400_000;
 
@@ -13,7 +13,7 @@ fn ends(timeline: &Timeline, zone: &TimeZone, width: usize) -> (Row, Row) {
     let is_long = timeline.last_wall_ms.saturating_sub(timeline.first_wall_ms) > DAY_MS;
     let time = |wall_ms| match width {
         ..60 => Row::default(),
-        _ => text(format!(" {} ", clock(wall_ms, zone, if is_long { "%b %-d %R" } else { "%T" })), ink::MUTED),
+        _ => text(format!(" {} ", zoned_time(wall_ms, zone, if is_long { "%b %-d %R" } else { "%T" })), ink::MUTED),
     };
     let state = text(if timeline.is_playing { "playing" } else { "paused" }, ink::STRONG).left(8);
     let start = state.then(text(format!("{}×", timeline.speed), ink::PLAIN).left(5)).then(time(timeline.first_wall_ms));

@@ -150,13 +150,13 @@ fn cell(scope: &Scope, host: &Host, id: GpuId, gpu: &Gpu, kind: Kind, cells: usi
             percent(latest.encoder_percent.get()).put("/", ink::MUTED).then(percent(latest.decoder_percent.get()))
         }
         Kind::User if gpu.is_free() => text("free", ink::GOOD),
+        Kind::User if scope.screen.awaits_processes => Row::default(),
         Kind::User => users(scope, host, id, gpu, cells),
     }
 }
 
 fn traffic(rate: Option<LinkRate>) -> Row {
-    let each = |kib_per_s: u64| short_size(kib_per_s.saturating_mul(1024));
-    or_dash(rate, |rate| format!("{}/{}", each(rate.sent_kib_per_s), each(rate.received_kib_per_s)))
+    or_dash(rate, |rate| format!("{}/{}", short_size(rate.sent_bytes_per_s()), short_size(rate.received_bytes_per_s())))
 }
 
 /// Who holds it and, where there is room, with which jobs.
@@ -176,22 +176,14 @@ fn mig_cell(host: &Host, gpu: &Gpu, instance: &MigInstance, kind: Kind, cells: u
     let memory = instance.memory.get();
     match kind {
         Kind::Index => text(format!("{}.{}", gpu.index(), instance.index), ink::MUTED),
-        Kind::Name => text(instance.name.rfind("MIG").map_or(&*instance.name, |at| &instance.name[at..]), ink::PLAIN),
+        Kind::Name => text(instance.short_name(), ink::PLAIN),
         Kind::Memory => memory.map_or_else(Row::default, |memory| used_of(memory.used_bytes, memory.total_bytes)),
         Kind::MemoryBar => chart::bar(memory.and_then(|m| share(m.used_bytes, m.total_bytes)), cells, ink::MEMORY),
         Kind::User => match gpu.holders().find(|context| context.mig_index == Some(instance.index)) {
             Some(context) => or_dash(host.process_of(context), |process| process.facts().user.clone()),
-            None if is_instance_free(gpu, instance) => text("free", ink::GOOD),
+            None if gpu.is_instance_free(instance) => text("free", ink::GOOD),
             None => text("?", ink::MUTED),
         },
         _ => Row::default(),
     }
-}
-
-/// Nothing is listed on it, and it holds no more than the few MiB that an empty instance does.
-pub fn is_instance_free(gpu: &Gpu, instance: &MigInstance) -> bool {
-    const EMPTY_BYTES: u64 = 256 * MIB;
-    gpu.latest.response == GpuResponse::Answered
-        && instance.memory.get().is_some_and(|memory| memory.used_bytes < EMPTY_BYTES)
-        && gpu.holders().all(|context| context.mig_index != Some(instance.index))
 }

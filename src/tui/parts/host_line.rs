@@ -43,7 +43,7 @@ fn row(scope: &Scope, place: usize, name: Row, width: usize) -> Row {
     let cpu_shares = scope.axis(METER_CELLS, 4).shares(&host.history, 100.0, |point: &HostPoint| point.cpu_percent);
     let cpu = labelled("CPU", meter(percent(host.cpu_percent).right(4), chart::sparkline(&cpu_shares, ink::ACCENT)));
     let memory = host.memory.get().map(|memory| {
-        let used_bytes = memory.total_bytes.saturating_sub(memory.available_bytes);
+        let used_bytes = memory.used_bytes();
         let bar = chart::bar(share(used_bytes, memory.total_bytes), METER_CELLS, ink::MEMORY);
         labelled("RAM", meter(used_of(used_bytes, memory.total_bytes), bar))
     });

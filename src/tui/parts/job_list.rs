@@ -26,7 +26,10 @@ pub fn write(scope: &Scope, page: &mut Page, host: Option<usize>) {
         ProcessTable::new(scope, page, &entries).write(page, &entries, None);
     }
     ended.iter().for_each(|job| write_launch(scope, page, job, &is_here));
-    if live.is_empty() && ended.is_empty() && entries.is_empty() {
+    if scope.screen.awaits_processes {
+        page.gap();
+        page.note("Reading the processes…");
+    } else if live.is_empty() && ended.is_empty() && entries.is_empty() {
         page.gap();
         let is_narrowed = !scope.screen.filter.is_empty() || scope.screen.selection != Selection::default();
         page.note(if is_narrowed { "No job matches." } else { "No jobs." });

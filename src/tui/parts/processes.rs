@@ -131,12 +131,10 @@ pub fn outside_jobs<'a>(scope: &Scope<'a>) -> Vec<Entry<'a>> {
     let mut entries: BTreeMap<(usize, u32), Entry> = BTreeMap::new();
     for (id, gpu) in scope.gpus() {
         let ranks = ranks_by_host.get(&id.host).map_or(&[][..], Vec::as_slice);
-        for context in gpu.latest.contexts.items().iter().filter(|context| context.memory_bytes.get() != Some(0)) {
-            let is_selected = match scope.cluster.hosts[id.host].process_of(context) {
-                Some(process) => selection.shows_process(process) && scope.rank(process.id).is_none(),
-                None => selection.users.is_empty() && selection.pids.is_empty(),
-            };
-            if is_selected && !ranks.iter().any(|rank| rank.accounts_for(context.pid)) {
+        let host = &scope.cluster.hosts[id.host];
+        for context in gpu.latest.contexts.items().iter().filter(|context| selection.shows_context(host, context)) {
+            let is_rank = host.process_of(context).is_some_and(|process| scope.rank(process.id).is_some());
+            if !is_rank && !ranks.iter().any(|rank| rank.accounts_for(context.pid)) {
                 let entry = entries.entry((id.host, context.pid)).and_modify(|entry| entry.add(gpu, context));
                 entry.or_insert_with(|| Entry::of_context(scope, id, gpu, context));
             }

@@ -1,18 +1,11 @@
 //! What cannot be seen, and how to change that.
 
-use std::collections::BTreeMap;
-
 use crate::tui::paint::{Row, ink, text};
 use crate::tui::parts::page::Page;
 use crate::tui::scope::Scope;
 
 pub fn write(scope: &Scope, page: &mut Page) {
-    let mut hosts_of: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for host in &scope.cluster.hosts {
-        for spot in host.blind_spots() {
-            hosts_of.entry(spot).or_default().push(&host.name);
-        }
-    }
+    let hosts_of = scope.cluster.blind_spots();
     page.heading("Blind spots");
     if hosts_of.is_empty() {
         page.note("None: everything that the rules need can be read.");

@@ -78,7 +78,7 @@ fn links_and_identity(gpu: &Gpu) -> Vec<(&'static str, Option<String>)> {
     let link = |link: PcieLink| format!("Gen {} ×{}", link.generation, link.lanes);
     let widest = facts.max_pcie_link.get().map_or(String::new(), |most| format!(" of {}", link(most)));
     let traffic = |rate: LinkRate| {
-        let [sent, received] = [rate.sent_kib_per_s, rate.received_kib_per_s].map(|kib| size(kib.saturating_mul(1024)));
+        let [sent, received] = [rate.sent_bytes_per_s(), rate.received_bytes_per_s()].map(size);
         format!("{sent}/s out, {received}/s in")
     };
     let errors = latest.ecc_errors.get();

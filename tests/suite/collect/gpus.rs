@@ -150,3 +150,16 @@ fn an_xid_arrives_once_even_from_a_gpu_that_it_took_down() {
     assert_eq!(sample.events.iter().map(|event| &event.kind).collect::<Vec<_>>(), [&expected]);
     assert!(watch.sample().events.is_empty());
 }
+
+#[test]
+fn a_preview_has_the_samples_figures_and_says_nothing_of_who_uses_the_gpu() {
+    let stand_in = StandIn::new().gpus(1).with(|node| node.gpus[0].work().hold(absent_pid(1), 4096, 97));
+    let mut watch = Watch::new(&stand_in);
+    watch.answered();
+    let mut preview = None;
+    let sample = watch.collector.sample_with_preview(&watch.attention, |early| preview = Some(early));
+    let preview = preview.unwrap();
+    assert_eq!((&preview.driver, &preview.gpus[0].facts), (&sample.driver, &sample.gpus[0].facts));
+    assert_eq!(preview.gpus[0].utilization_percent, sample.gpus[0].utilization_percent);
+    assert!(preview.gpus[0].contexts.is_skipped() && !sample.gpus[0].contexts.is_skipped());
+}

@@ -32,6 +32,8 @@ pub struct Gpu {
     pub fault: Option<Fault>,
     /// Of its process lists alone.
     pub list_fault: Option<Fault>,
+    /// Of the call for a MIG instance.
+    pub instance_fault: Option<Fault>,
     pub utilization_percent: Option<u32>,
     pub memory_activity_percent: u32,
     pub total_mib: Option<u64>,
@@ -81,6 +83,7 @@ impl Default for Gpu {
             name: "NVIDIA A100-SXM4-40GB".to_owned(),
             fault: None,
             list_fault: None,
+            instance_fault: None,
             utilization_percent: Some(0),
             memory_activity_percent: 0,
             total_mib: Some(40_960),
@@ -135,6 +138,7 @@ impl Gpu {
         };
         let utilization = self.utilization_percent.filter(|_| self.mig_slots.is_empty());
         lines.put("error", self.fault.map(|fault| fault as i32));
+        lines.put("instance_error", self.instance_fault.map(|fault| fault as i32));
         lines.put("list_error", self.list_fault.map(|fault| fault as i32));
         lines.put("name", [&self.name]);
         lines.put("uuid", [Self::uuid(index)]);

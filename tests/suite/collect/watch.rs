@@ -19,7 +19,7 @@ pub const INTEREST: Interest = Interest {
 const PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Watch {
-    collector: Collector,
+    pub collector: Collector,
     pub attention: Attention,
 }
 

@@ -114,3 +114,26 @@ fn an_answers_text_cannot_act_on_a_terminal() {
     let counts = frozen(&plan, serde_json::from_str(&hostile).unwrap());
     assert!(!(text(&counts) + &json(&counts)).contains(|letter: char| letter.is_control() && letter != '\n'));
 }
+
+#[test]
+fn a_rank_that_has_left_a_group_is_blamed_only_if_it_stays_away() {
+    let plan = plan(2);
+    let whole = real("peer-asleep", &plan);
+    let mut left = whole.clone();
+    let leaver = left.communicators[0].ranks.remove(1);
+    left.communicators[0].missing_ranks.push(leaver);
+    let counts = frozen(&plan, left.clone());
+    assert_eq!(culprits(&counts), [1]);
+    assert!(sentences(&counts)[0].starts_with("NCCL misses rank 1 in a group"), "{}", text(&counts));
+    let once = JobCollectives::new(&plan, &Censuses { earlier: whole, later: left, inner_pids: Vec::new() });
+    assert!(culprits(&once).is_empty());
+}
+
+#[test]
+fn a_split_that_is_under_way_counts_as_setting_up() {
+    let mut census = real("peer-asleep", &plan(2));
+    for (init_state, is_setting_up) in [(0, false), (7, true), (3, true)] {
+        census.communicators[0].ranks[0].status.init_state = init_state;
+        assert_eq!(census.is_setting_up(), is_setting_up);
+    }
+}

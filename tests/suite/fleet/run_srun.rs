@@ -52,3 +52,25 @@ fn where_the_allocation_cannot_be_watched_the_job_still_runs_and_is_told_so() {
         assert!(code == 7 && stderr.contains("only this host is watched") && stderr.contains(cause), "{stderr}");
     }
 }
+
+#[test]
+#[ignore = "needs slurm-wlm, munge and python3, and root"]
+fn the_task_that_has_its_arrays_own_id_minds_only_itself() {
+    let slurm = Slurm::start();
+    let batch = format!(
+        "#!/bin/sh\nif [ $SLURM_JOB_ID != $SLURM_ARRAY_JOB_ID ]; then exec srun sh -c 'touch began; sleep 280'; fi\n\
+         until [ -e began ]; do sleep 0.2; done\n\
+         {GPUWATCH} run --kill-after 2s --grace 1s --record night -- srun --overlap sh task doomed 29500\n\
+         echo $? >status.draft; squeue --steps --noheader --format=%j >steps; mv status.draft status\n"
+    );
+    fs::write(slurm.server.path("task"), TASK).unwrap();
+    fs::write(slurm.server.path("batch"), batch).unwrap();
+    slurm.run("sbatch --array=0-1 -N1 -n2 --gres=gpu:2 --output=log --open-mode=append batch");
+    let read = |name| fs::read_to_string(slurm.server.path(name));
+    let status = eventually("the end of gpuwatch run", || read("status").ok());
+    let log = read("log").unwrap();
+    assert!(status == "124\n" && !log.contains("has not ended"), "{status}{log}");
+    assert!(read("steps").unwrap().lines().any(|name| name == "sh"), "the other task's step is gone: {log}");
+    let report: serde_json::Value = slurm.run(&format!("{GPUWATCH} --json --from night")).parse().unwrap();
+    assert_eq!(report["hosts"].as_array().unwrap().len(), 1);
+}

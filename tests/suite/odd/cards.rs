@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Bench;
 use crate::collect::actor::{Actor, PROGRAM};
-use crate::collect::stand_in::{Build, Context, Gpu, MIB, RESERVED_MIB, StandIn};
+use crate::collect::stand_in::{Build, Context, Fault, Gpu, MIB, RESERVED_MIB, StandIn};
 
 struct Seen {
     gpu: Value,
@@ -68,6 +68,13 @@ fn ranks_on_two_mig_instances_share_nothing_and_utilization_is_unknown() {
     let used = seen.gpu["mig_instances"].as_array().unwrap().iter().map(|each| each["memory_used_bytes"].clone());
     assert_eq!(Value::from_iter(used), json!([1000 * MIB, 1000 * MIB, 0]));
     assert!(seen.table.contains("no utilization, as under MIG"), "{}", seen.table);
+}
+
+#[test]
+fn a_gpu_whose_instances_are_all_refused_is_not_free() {
+    let seen =
+        look(Build::Driver580, |gpu, _| (gpu.mig_slots, gpu.instance_fault) = (vec![0, 3], Some(Fault::NoPermission)));
+    assert_eq!((&seen.gpu["free"], &seen.gpu["processes"]), (&json!(false), &Value::Null));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::sync::Arc;
 
 use gpuwatch::text::acts_on_display;
 
@@ -53,4 +54,34 @@ fn a_report_follows_no_link_that_was_left_under_its_name() {
     assert!(
         fs::symlink_metadata(bench.path("night.html")).unwrap().is_file() && bench.read("night.html").contains("<html")
     );
+}
+
+#[test]
+fn no_line_to_paste_holds_a_jobs_own_text() {
+    let mut line_count = 0;
+    for scene in gpuwatch::demo::SCENES {
+        let mut engine = gpuwatch::rules::Engine::default();
+        for mut record in scene.node().run(scene.warm_up_s) {
+            if let gpuwatch::sample::Record::Sample(sample) = &mut record {
+                for process in &mut Arc::make_mut(sample).processes {
+                    let facts = Arc::make_mut(&mut process.facts);
+                    facts.user = HOSTILE.into();
+                    facts
+                        .arguments
+                        .iter_mut()
+                        .filter(|word| word.ends_with(".py"))
+                        .for_each(|it| it.insert_str(0, "$(id)"));
+                    let variables = facts.variables.value_mut().into_iter().flatten();
+                    variables.filter(|(name, _)| *name == "MASTER_ADDR").for_each(|(_, value)| value.push_str("$(id)"));
+                }
+            }
+            engine.apply(&record);
+        }
+        let suggestions = engine.report().findings.iter().flat_map(|finding| &finding.suggestions);
+        for line in suggestions.filter_map(|suggestion| suggestion.paste.as_ref()) {
+            assert!(!line.contains("$(id)"), "{}: {line}", scene.name);
+            line_count += 1;
+        }
+    }
+    assert!(line_count > 10);
 }

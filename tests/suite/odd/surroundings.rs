@@ -117,3 +117,20 @@ fn under_hidepid_a_hidden_holder_is_a_blind_spot_and_no_fault() {
     assert!(code == 0 && host["blind_spots"].to_string().contains("hidepid"), "{stdout}");
     assert!(holder["pid"] == 1 && holder["user"].is_null() && host["gpus"][0]["free"] == false, "{stdout}");
 }
+
+#[test]
+#[ignore = "needs root, unshare and setpriv"]
+fn at_any_limit_on_processes_a_fault_is_found_or_the_limit_is_named() {
+    let bench = Bench::new();
+    // The rank and its shell count toward the limit too. No other test runs as this user.
+    let script = "mkdir -m 755 open; cp gpuwatch $LD_LIBRARY_PATH/* open; cp /bin/sleep open/python; chmod 755 .
+        export LD_LIBRARY_PATH=$PWD/open; as_user='setpriv --reuid 54321 --regid 54321 --clear-groups'
+        RANK=7 WORLD_SIZE=2 $as_user open/python 100 &
+        for limit in 2 3 4 5 6 7 8 9 10; do $as_user prlimit --nproc=$limit open/gpuwatch -1 2>&1; echo ====; done";
+    let (_, stdout, stderr) = outcome(&mut bench.shell("unshare -mpf --kill-child --mount-proc", script));
+    let looks: Vec<&str> = stdout.split_terminator("====\n").collect();
+    assert!(looks.len() == 9 && looks[8].contains("[world-mismatch]"), "{stdout}{stderr}");
+    for look in looks {
+        assert!(look.contains("[world-mismatch]") || look.contains("ulimit -u"), "{look}");
+    }
+}

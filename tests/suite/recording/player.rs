@@ -1,6 +1,6 @@
 //! The player behind `replay`.
 
-use gpuwatch::commands::player::Player;
+use gpuwatch::commands::Player;
 use gpuwatch::demo::START_WALL_MS;
 use gpuwatch::rules::{Engine, Report};
 use gpuwatch::settings::Judging;

@@ -66,19 +66,35 @@ fn a_panic_restores_the_terminal_before_its_message() {
 }
 
 #[test]
-fn ctrl_z_gives_the_shell_its_terminal_until_fg() {
-    let script = r#""$0" demo throttled; echo stopped with $?; read line; fg; echo ended with $?"#;
+fn ctrl_z_or_its_signal_gives_the_shell_its_terminal_until_fg() {
+    let script = r#""$0" demo throttled; echo stopped with $?; read line; fg; echo again with $?; read line; fg; echo ended with $?"#;
     let mut shell = Command::new("bash");
     shell.args(["-mc", script]).arg(gpuwatch().get_program()).env("XDG_CONFIG_HOME", "/nonexistent");
     let mut pty = Pty::start(&shell);
     pty.wait_for("q quit");
     pty.press("\x1a");
-    pty.wait_for("stopped with 148");
+    pty.wait_for("stopped with 147");
+    pty.wait_until_restored();
+    pty.press("\n");
+    pty.wait_for("q quit");
+    let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", pty.pid())).unwrap();
+    kill(Pid::from_raw(children.trim().parse().unwrap()), Signal::SIGTSTP).unwrap();
+    pty.wait_for("again with 147");
     pty.wait_until_restored();
     pty.press("\n");
     pty.wait_for("q quit");
     pty.press("q");
     pty.wait_for("ended with 0");
+}
+
+#[test]
+fn with_no_shell_to_continue_it_ctrl_z_does_not_stop_it() {
+    let mut pty = Pty::start(gpuwatch().arg("demo"));
+    pty.wait_for("q quit");
+    pty.press("\x1a?");
+    pty.wait_for("process tree");
+    pty.press("q");
+    assert_eq!(pty.exit_code(), 0);
 }
 
 #[test]

@@ -94,3 +94,15 @@ fn writers_stay_within_the_limits_on_a_crowded_host() {
     let records: Vec<_> = [sample_of(crowd.collect())].into_iter().chain(churn).chain([tick(0)]).collect();
     assert_round_trips(&records);
 }
+
+#[test]
+fn a_writer_leaves_out_the_host_that_a_reader_would_refuse() {
+    let link = |number: u32| Record::Link { host: number.to_string(), state: gpuwatch::sample::LinkState::Up };
+    let records: Vec<Record> = (0..16_384).map(link).collect();
+    let (_folder, path) = scratch();
+    let mut writer = Writer::open(&path, None).unwrap();
+    records.iter().for_each(|record| writer.write(record).unwrap());
+    assert!(writer.write(&link(16_384)).unwrap_err().to_string().contains("left out: the number of hosts"));
+    writer.finish().unwrap();
+    assert_eq!(read(&path), records);
+}

@@ -7,10 +7,9 @@ use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-use crate::text::parse_duration;
+use crate::text::{DATE_AND_TIME, parse_duration, zoned_time};
 
 const EXPECTED: &str = "expected a time such as 14:02, 14:02:31, '2026-12-25 14:02', 2026-12-25T14:02:31Z, +5m or -5m";
-const FORMAT: &str = "%Y-%m-%d %H:%M:%S";
 /// A time of day fits twice within this many days, if it fits a longer recording at all.
 const DAYS_TRIED: usize = 4;
 
@@ -120,13 +119,14 @@ impl TypedTime {
 
     fn ambiguous(&self, candidates: [i64; 2], span: &Span) -> String {
         let [first, second] = candidates.map(|ms| span.local(ms));
-        let format = if first == second { "%Y-%m-%dT%H:%M:%S%:z" } else { FORMAT };
-        let [first, second] = candidates.map(|ms| span.show(ms, format));
+        let format = if first == second { "%Y-%m-%dT%H:%M:%S%:z" } else { DATE_AND_TIME };
+        let [first, second] = candidates.map(|ms| zoned_time(ms, &span.zone, format));
         format!("{} comes more than once in the recording; say which, such as '{first}' or '{second}'", self.text)
     }
 
     fn outside(&self, side: &str, span: &Span) -> String {
-        let [start, end] = [span.wall_ms.start(), span.wall_ms.end()].map(|ms| span.show(*ms, FORMAT));
+        let [start, end] =
+            [span.wall_ms.start(), span.wall_ms.end()].map(|ms| zoned_time(*ms, &span.zone, DATE_AND_TIME));
         format!("{} is {side} the recording, which runs from {start} to {end}", self.text)
     }
 }
@@ -134,11 +134,6 @@ impl TypedTime {
 impl Span {
     fn local(&self, wall_ms: i64) -> DateTime {
         self.zone.to_datetime(Timestamp::from_millisecond(wall_ms).unwrap_or_default())
-    }
-
-    fn show(&self, wall_ms: i64, format: &str) -> String {
-        let time = Timestamp::from_millisecond(wall_ms).unwrap_or_default();
-        time.to_zoned_datetime(self.zone.clone()).strftime(format).to_string()
     }
 
     /// Two on the night that summer time ends, and none for the hour skipped when it begins.

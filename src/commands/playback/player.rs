@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use super::index::{Checkpoint, Index};
 use super::moment::{Span, TypedTime};
 use super::rounds::{Round, no_samples};
-pub use super::timeline::{Episode, Stretch, Timeline};
+use super::timeline::{Episode, Timeline};
 use crate::rules::{Engine, Report};
 use crate::settings::Judging;
 use crate::store::{Position, Reader};

@@ -8,14 +8,13 @@ use anyhow::{Result, anyhow, ensure};
 use jiff::tz::TimeZone;
 
 use super::moment::{Span, TypedTime};
-use super::progress::{self, ProgressLine};
 use super::rounds::{Round, no_samples};
-use crate::output::verdict::date_and_time;
+use crate::commands::progress::{self, ProgressLine};
 use crate::output::{Loss, Tally};
 use crate::rules::{Engine, Report};
 use crate::settings::Judging;
 use crate::store::{Damage, Reader};
-use crate::text::size;
+use crate::text::{date_and_time, size};
 
 const PROGRESS_PERIOD: Duration = Duration::from_millis(250);
 /// A badly damaged file must not bury the answer.

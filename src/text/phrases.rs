@@ -1,4 +1,4 @@
-//! Lists of numbers, as people write them.
+//! Counts, lists and sentences, as people write them.
 
 /// `0-2,5` for 0, 1, 2 and 5, in any order.
 pub fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
@@ -19,6 +19,11 @@ pub fn numbered(noun: &str, numbers: impl IntoIterator<Item = u32>) -> String {
 /// `1 rank` or `4 ranks`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn capitalized(phrase: &str) -> String {
+    let mut letters = phrase.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
 #[cfg(test)]
