@@ -6,7 +6,7 @@
 pub mod causes;
 pub mod collect;
 pub mod commands;
-pub mod control;
+mod control;
 pub mod demo;
 pub mod fleet;
 pub mod model;

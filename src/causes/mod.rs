@@ -14,10 +14,13 @@ mod starts;
 mod waste;
 mod xids;
 
-pub use clue::Clue;
-pub use errors::{KNOWN_ERRORS, KnownError, Standing, UNLISTED_EXCEPTION, known_error};
-pub use releases::{Release, release, why_nccl_is_not_asked};
-pub use xids::{Blame, Xid, xid};
+pub(crate) use clue::Clue;
+pub use errors::KNOWN_ERRORS;
+pub(crate) use errors::{KnownError, Standing, UNLISTED_EXCEPTION, known_error};
+pub use releases::why_nccl_is_not_asked;
+pub(crate) use releases::{Release, release};
+pub use xids::xid;
+pub(crate) use xids::{Blame, Xid};
 
 #[derive(Debug)]
 pub struct Cause {

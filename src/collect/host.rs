@@ -86,8 +86,8 @@ pub fn cpu(load_average: [f32; 3]) -> Reading<HostCpu> {
 fn parse_cpu(line: &str, load_average: [f32; 3]) -> Reading<HostCpu> {
     // The guests' time, in the columns after these, is counted in the first two already.
     let ticks: Vec<u64> = line.split_ascii_whitespace().skip(1).take(8).map_while(|field| field.parse().ok()).collect();
-    let total: u64 = ticks.iter().sum();
-    let idle: u64 = ticks.iter().skip(3).take(2).sum();
+    let total = ticks.iter().copied().fold(0, u64::saturating_add);
+    let idle = ticks.iter().copied().skip(3).take(2).fold(0, u64::saturating_add);
     if total == 0 {
         // gVisor leaves them all at zero.
         return Reading::UNSUPPORTED;
@@ -136,6 +136,11 @@ mod tests {
     fn waiting_for_disks_is_idle_and_guests_count_once() {
         let cpu = parse_cpu("cpu  100 0 50 800 50 0 0 0 70 0\n", [0.0; 3]).get().unwrap();
         assert_eq!((cpu.busy_ms, cpu.total_ms), (ticks_to_ms(150), ticks_to_ms(1000)));
+    }
+
+    #[test]
+    fn the_largest_counters_do_not_run_over() {
+        assert!(parse_cpu(&format!("cpu {0} {0} 0 {0} {0}", u64::MAX), [0.0; 3]).get().is_some());
     }
 
     #[test]

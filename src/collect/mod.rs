@@ -24,7 +24,7 @@ use crate::sample::{Attention, GpuMemory, GpuResponse, GpuSample, HostFacts, Int
 pub use clock::tick;
 use clock::{Round, Rounds};
 use kernel_log::KernelLog;
-pub use needs::check_needs;
+pub(crate) use needs::check_needs;
 use nvml::Gpus;
 use process::Processes;
 
@@ -65,43 +65,28 @@ impl Collector {
         }
     }
 
-    fn preview(&self, gpus: &[GpuSample]) -> Sample {
-        let without_users =
-            |gpu: &GpuSample| GpuSample { contexts: Reading::SKIPPED, shares: Reading::SKIPPED, ..gpu.clone() };
-        let now = tick(self.interval);
-        Sample {
-            host: Arc::clone(&self.host),
-            monotonic_ms: now.monotonic_ms,
-            wall_ms: now.wall_ms,
-            memory: host::memory(),
-            driver: self.gpus.driver().clone(),
-            gpus: gpus.iter().map(without_users).collect(),
-            ..Sample::default()
-        }
-    }
-
     /// Waits for slow readings for half the interval, at most 1 s, and marks those that are still out as late.
     pub fn sample(&mut self, attention: &Attention) -> Sample {
-        self.take_sample(attention, |_, _| {})
+        self.sample_with_preview(attention, None::<fn(Sample)>)
     }
 
-    /// `tell` gets the GPUs' own figures as soon as they are in, since a first reading of the processes takes longer.
-    /// A preview is only to be shown: to the model, a process that a sample leaves out has ended.
-    pub fn sample_with_preview(&mut self, attention: &Attention, tell: impl FnOnce(Sample)) -> Sample {
-        self.take_sample(attention, |collector, gpus| tell(collector.preview(gpus)))
-    }
-
-    fn take_sample(&mut self, attention: &Attention, after_gpus: impl FnOnce(&Self, &[GpuSample])) -> Sample {
+    /// `tell` gets the GPUs' own figures before any process is read, which takes long the first time. A preview is
+    /// only to be shown: to the model, a process that a sample leaves out has ended.
+    pub fn sample_with_preview(&mut self, attention: &Attention, tell: Option<impl FnOnce(Sample)>) -> Sample {
         let round = self.rounds.begin();
         let wait = if round.is_first() { FIRST_WAIT } else { (self.interval / 2).clamp(SHORTEST_WAIT, LONGEST_WAIT) };
-        let deadline = Instant::now() + wait;
-
-        // New processes are looked for while the GPUs' threads work.
+        let mut deadline = Instant::now() + wait;
         self.gpus.ask(round, attention, self.processes.gpu_hints());
+        let previewed = tell.map(|tell| {
+            let (gpus, events) = self.gpus.answers(deadline);
+            tell(self.preview(&gpus));
+            deadline = deadline.max(Instant::now() + SHORTEST_WAIT);
+            (gpus, events)
+        });
+        // Otherwise new processes are looked for while the GPUs' threads work.
         let load = host::load();
         self.processes.discover(round, load.last_pid, deadline);
-        let (mut gpus, mut events) = self.gpus.answers(deadline);
-        after_gpus(self, &gpus);
+        let (mut gpus, mut events) = previewed.unwrap_or_else(|| self.gpus.answers(deadline));
 
         // Rates divide by this time, so it is taken after the wait and just before the counters are read.
         let now = tick(self.interval);
@@ -134,6 +119,21 @@ impl Collector {
             user_sockets,
             events,
             logs: self.processes.logs(round),
+        }
+    }
+
+    fn preview(&self, gpus: &[GpuSample]) -> Sample {
+        let without_users =
+            |gpu: &GpuSample| GpuSample { contexts: Reading::SKIPPED, shares: Reading::SKIPPED, ..gpu.clone() };
+        let now = tick(self.interval);
+        Sample {
+            host: Arc::clone(&self.host),
+            monotonic_ms: now.monotonic_ms,
+            wall_ms: now.wall_ms,
+            memory: host::memory(),
+            driver: self.gpus.driver().clone(),
+            gpus: gpus.iter().map(without_users).collect(),
+            ..Sample::default()
         }
     }
 }

@@ -59,10 +59,8 @@ fn sample_until_closed(
     let (mut preview, mut due) = (Some(preview), None);
     loop {
         let attended = attention.borrow().clone();
-        let sample = match preview.take() {
-            Some(preview) => collector.sample_with_preview(&attended, |early| drop(preview.send(round(early)))),
-            None => collector.sample(&attended),
-        };
+        let tell = preview.take().map(|preview| |early| drop(preview.send(round(early))));
+        let sample = collector.sample_with_preview(&attended, tell);
         if sender.blocking_send(round(sample)).is_err() {
             return;
         }

@@ -31,10 +31,12 @@ mod tests;
 
 pub use behaviour::{Behaviour, Load};
 pub use card::Card;
-pub use gpu::{Gpu, Slowdown};
+pub(crate) use gpu::Gpu;
+pub use gpu::Slowdown;
 pub use job::Job;
 pub use launch::{Launch, Launcher};
 pub use node::{Node, START_WALL_MS};
-pub use process::{Holding, Process};
-pub use scenes::{DEFAULT_SCENE, SCENES, Scene, scene};
+pub(crate) use process::{Holding, Process};
+pub(crate) use scenes::DEFAULT_SCENE;
+pub use scenes::{SCENES, scene};
 pub use stream::merge;

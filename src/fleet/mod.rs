@@ -25,9 +25,10 @@ use tokio::time::timeout;
 use failure::Failure;
 use gate::Gate;
 pub use hostfile::read_hostfile;
-pub use names::{Destination, parse_hosts};
+pub(crate) use names::Destination;
+pub use names::parse_hosts;
 use session::Session;
-pub use slurm::Allocation;
+pub(crate) use slurm::Allocation;
 pub use transport::Transport;
 #[cfg(fuzzing)]
 pub use {failure::cause_in, slurm::fuzz as parse_slurm_job};

@@ -23,8 +23,11 @@ impl<T> History<T> {
         match self.points.back_mut() {
             Some((last_ms, last)) if at_ms - *last_ms < MIN_STEP_MS => *last = point,
             _ => {
-                if self.points.len() == MAX_POINTS {
-                    self.points.pop_front();
+                match self.points.len() {
+                    MAX_POINTS => drop(self.points.pop_front()),
+                    // Doubling would take room for nearly twice as many.
+                    count if count > MAX_POINTS / 2 => self.points.reserve_exact(MAX_POINTS - count),
+                    _ => {}
                 }
                 self.points.push_back((at_ms, point));
             }

@@ -3,7 +3,7 @@
 mod activity;
 mod blind_spots;
 pub mod collectives;
-pub mod command;
+pub(crate) mod command;
 mod connections;
 mod gpu;
 mod grouping;
@@ -26,21 +26,25 @@ mod usage;
 mod visible_devices;
 
 pub use activity::Activity;
-pub use gpu::{Gpu, GpuId, GpuPoint};
+pub(crate) use gpu::{Gpu, GpuId, GpuPoint};
 pub use grouping::Launcher;
-pub use history::History;
-pub use host::{Host, HostPoint};
-pub use job::{Group, Job, JobId};
+pub(crate) use history::History;
+pub(crate) use host::{Host, HostPoint};
+pub use job::Job;
+pub(crate) use job::{Group, JobId};
 pub use labels::labels;
-pub use launchers::{Claim, Family, INTEREST, Rendezvous, Style};
-pub use logs::JobError;
-pub use placement::Holding;
-pub use process::{Process, ProcessId};
-pub use rank::{RamPoint, Rank, RankPoint};
-pub use role::Role;
-pub use serving::Serving;
+pub use launchers::INTEREST;
+pub(crate) use launchers::{Claim, Family, Style};
+pub(crate) use logs::JobError;
+pub(crate) use placement::Holding;
+pub(crate) use process::Process;
+pub use process::ProcessId;
+pub use rank::Rank;
+pub(crate) use rank::{RamPoint, RankPoint};
+pub(crate) use role::Role;
+pub(crate) use serving::Serving;
 pub use stacks::JobStacks;
-pub use visible_devices::visible_gpus;
+pub(crate) use visible_devices::visible_gpus;
 
 use crate::sample::{LinkState, Sample, Tick};
 

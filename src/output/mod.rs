@@ -2,7 +2,7 @@
 
 pub mod alert;
 pub mod collectives;
-pub mod explanation;
+pub(crate) mod explanation;
 pub mod json;
 mod layout;
 pub mod metrics;
@@ -14,4 +14,5 @@ pub mod table;
 mod tally;
 pub mod verdict;
 
-pub use tally::{Entry, Loss, Tally};
+pub use tally::Tally;
+pub(crate) use tally::{Entry, Loss};

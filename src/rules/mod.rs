@@ -18,8 +18,9 @@ mod words;
 
 pub use advice::Suggestion;
 pub use engine::{Engine, Report};
-pub use finding::{Change, Finding, FindingId, Moment, ProcessRef, Severity, Testimony};
+pub use finding::{Change, Finding, Severity};
+pub(crate) use finding::{FindingId, Moment, ProcessRef, Testimony};
 pub use kinds::{RULES, rule_named};
-pub use rule::Rule;
+pub(crate) use rule::Rule;
 pub use selection::Selection;
-pub use words::rank_name;
+pub(crate) use words::rank_name;

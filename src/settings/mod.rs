@@ -9,9 +9,12 @@ mod schema;
 
 use std::time::Duration;
 
-pub use alerts::{AlertSettings, MinSeverity, Secret, Webhook, WebhookFormat};
-pub use file::{ConfigError, default_path, load};
-pub use judging::{Ignore, Judging, Thresholds};
+pub(crate) use alerts::AlertSettings;
+pub use alerts::{MinSeverity, Secret, Webhook, WebhookFormat};
+pub(crate) use file::default_path;
+pub use file::load;
+pub(crate) use judging::Thresholds;
+pub use judging::{Ignore, Judging};
 pub use listing::listing;
 
 /// The settings in force.

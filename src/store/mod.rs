@@ -21,6 +21,5 @@ mod writer;
 
 pub use error::{EncodeError, Fault, FileError, FileProblem, StreamError};
 pub use reader::{Damage, Item, Position, Reader};
-pub use span::WallSpan;
 pub use stream::{StreamDecoder, StreamEncoder};
 pub use writer::Writer;

@@ -14,6 +14,7 @@ mod parts;
 mod place;
 mod playback;
 mod scope;
+mod shown;
 mod signalling;
 mod state;
 mod terminal;
@@ -21,6 +22,7 @@ mod views;
 
 pub use paint::Look;
 pub use playback::{Timeline, Transport};
-pub use signalling::{Addressee, Signal};
+pub(crate) use signalling::Addressee;
+pub use signalling::Signal;
 pub use state::{Effect, Inquiry, Mode, Screen};
 pub use terminal::Terminal;

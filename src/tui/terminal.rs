@@ -10,8 +10,10 @@ use crossterm::style::Print;
 use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute, queue};
 use ratatui::backend::{Backend, CrosstermBackend};
-use ratatui::buffer::{Buffer, Cell, CellWidth};
+use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+
+use super::shown::Shown;
 
 /// Clicks and the wheel. crossterm's own command also reports each movement, which would wake the program.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
@@ -23,7 +25,7 @@ static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Terminal {
     backend: CrosstermBackend<BufWriter<Stdout>>,
-    shown: Buffer,
+    shown: Shown,
     next: Buffer,
     uses_mouse: bool,
 }
@@ -42,7 +44,7 @@ impl Terminal {
             }));
         });
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, stdout()));
-        let mut terminal = Self { backend, shown: Buffer::default(), next: Buffer::default(), uses_mouse: true };
+        let mut terminal = Self { backend, shown: Shown::default(), next: Buffer::default(), uses_mouse: true };
         terminal.take()?;
         Ok(terminal)
     }
@@ -53,7 +55,7 @@ impl Terminal {
         terminal::disable_raw_mode()?;
         terminal::enable_raw_mode()?;
         IS_TAKEN.store(true, Ordering::SeqCst);
-        self.shown = Buffer::default();
+        self.next = Buffer::default();
         queue!(self.backend, EnterAlternateScreen, cursor::Hide, EnableBracketedPaste)?;
         self.use_mouse(self.uses_mouse)
     }
@@ -79,14 +81,13 @@ impl Terminal {
         }
         let (width, height) = terminal::size().ok().filter(|size| size.0 > 0 && size.1 > 0).unwrap_or(USUAL_SIZE);
         let area = Rect::new(0, 0, width, height);
-        if self.shown.area != area {
-            (self.shown, self.next) = (Buffer::empty(area), Buffer::empty(area));
+        if self.next.area != area {
+            (self.shown, self.next) = (Shown::blank(area), Buffer::empty(area));
             queue!(self.backend, Clear(ClearType::All))?;
         }
         self.next.reset();
         draw(&mut self.next);
-        self.backend.draw(changes(&self.shown, &self.next).into_iter())?;
-        std::mem::swap(&mut self.shown, &mut self.next);
+        self.backend.draw(self.shown.update(&self.next))?;
         Write::flush(&mut self.backend)
     }
 }
@@ -97,38 +98,10 @@ impl Drop for Terminal {
     }
 }
 
-/// ratatui's own comparison measures every cell's width, which matters only at or just before a change.
-fn changes<'a>(shown: &Buffer, next: &'a Buffer) -> Vec<(u16, u16, &'a Cell)> {
-    let mut changes = Vec::new();
-    for (index, (old, new)) in shown.content.iter().zip(&next.content).enumerate().filter(|(_, (old, new))| old != new)
-    {
-        if [old, new, &next.content[index.saturating_sub(1)]].iter().any(|cell| cell.cell_width() > 1) {
-            return shown.diff(next);
-        }
-        let (x, y) = next.pos_of(index);
-        changes.push((x, y, new));
-    }
-    changes
-}
-
 /// Errors are ignored: the terminal may be gone.
 fn give_back() {
     if IS_TAKEN.swap(false, Ordering::SeqCst) {
         let _ = execute!(stdout(), Print(MOUSE_OFF), DisableBracketedPaste, cursor::Show, LeaveAlternateScreen);
         let _ = terminal::disable_raw_mode();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_changes_are_ratatuis_with_wide_letters_or_without() {
-        let frames =
-            ["ab⣿d", "ab⡀e", "訓練", "a訓d", "a訓e", "❤️cd", "    "].map(|line| Buffer::with_lines(["same", line]));
-        for (shown, next) in frames.iter().flat_map(|shown| frames.iter().map(move |next| (shown, next))) {
-            assert_eq!(changes(shown, next), shown.diff(next));
-        }
     }
 }

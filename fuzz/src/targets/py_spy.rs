@@ -18,7 +18,7 @@ pub fn run(input: &[u8]) {
         activity: None,
     });
     let grouped = JobStacks::new("train.py".into(), owners.collect(), &[("a".into(), dumps)]);
-    [stacks::text, stacks::summary, stacks::json].iter().for_each(|print| assert_harmless(&print(&grouped)));
+    [stacks::text, stacks::json].iter().for_each(|print| assert_harmless(&print(&grouped)));
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {

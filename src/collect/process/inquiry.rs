@@ -25,7 +25,7 @@ pub struct Found {
     /// Started by Python's `multiprocessing`.
     pub is_spawned: bool,
     /// Only for a process that will be listed.
-    pub facts: Option<ProcessFacts>,
+    pub facts: Option<Box<ProcessFacts>>,
 }
 
 pub fn answer(question: Question, users: &mut UserNames) -> Answer {
@@ -44,6 +44,6 @@ fn find(question: &Question, interest: &Interest, users: &mut UserNames) -> Opti
         may_be_in_job,
         runs_python: program.contains("python") || facts.name.contains("python") || facts.name.starts_with("pt_"),
         is_spawned: facts.arguments.iter().any(|argument| argument == "--multiprocessing-fork"),
-        facts: is_listed.then_some(facts),
+        facts: is_listed.then(|| Box::new(facts)),
     })
 }

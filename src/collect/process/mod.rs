@@ -229,7 +229,7 @@ impl Processes {
         // A new title hides both.
         entry.runs_python |= found.runs_python;
         entry.is_spawned |= found.is_spawned;
-        if let Some(mut facts) = found.facts {
+        if let Some(mut facts) = found.facts.map(|facts| *facts) {
             let address = question.image.arguments_address;
             match entry.facts.as_deref() {
                 // One that is exiting, or in the middle of an exec, has no arguments to read.

@@ -59,6 +59,13 @@ pub struct Image {
 
 impl Snapshot {
     pub fn parse(text: &[u8]) -> io::Result<Self> {
+        // procfs panics unless the name has a space on each side, and a word beyond that.
+        let (before, after) = (text.split(|&byte| byte == b'(').next(), text.rsplit(|&byte| byte == b')').next());
+        let is_pid =
+            |text: &[u8]| matches!(text, [digits @ .., b'0'..=b'9', b' '] if digits.iter().all(u8::is_ascii_digit));
+        if !before.is_some_and(is_pid) || !matches!(after, Some([b' ', b'A'..=b'z', ..])) {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
         let stat = Stat::from_read(text).map_err(io::Error::other)?;
         let flags = StatFlags::from_bits_truncate(stat.flags);
         Ok(Self {
@@ -71,9 +78,9 @@ impl Snapshot {
                 state: RunState::from_letter(stat.state),
                 user_ms: ticks_to_ms(stat.utime),
                 system_ms: ticks_to_ms(stat.stime),
-                reaped_ms: ticks_to_ms((stat.cutime + stat.cstime).max(0).cast_unsigned()),
-                page_faults: stat.minflt + stat.majflt,
-                resident_bytes: stat.rss * procfs::page_size(),
+                reaped_ms: ticks_to_ms(stat.cutime.saturating_add(stat.cstime).max(0).cast_unsigned()),
+                page_faults: stat.minflt.saturating_add(stat.majflt),
+                resident_bytes: stat.rss.saturating_mul(procfs::page_size()),
                 thread_count: stat.num_threads as u32,
             },
             image: Image {
@@ -92,6 +99,13 @@ impl Snapshot {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn text_that_is_no_stat_is_an_error() {
+        for text in ["", "(a) S", "1 (a)", "1 (a) ", "1 (a)é", "é(a) S", "1 (a", "1) (a", "1 () \u{a0}"] {
+            assert!(Snapshot::parse(text.as_bytes()).is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn a_name_cannot_shift_the_fields() {

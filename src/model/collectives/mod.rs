@@ -5,7 +5,7 @@ mod plan;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use members::Member;
+pub(crate) use members::Member;
 pub use plan::{Plan, Refusal, SeenRank};
 
 use crate::sample::{Census, Censuses, Communicator};

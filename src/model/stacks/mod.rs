@@ -3,8 +3,8 @@
 mod frame;
 mod stack;
 
-pub use frame::{Frame, Origin};
-pub use stack::{Stack, StackLine};
+pub(crate) use frame::{Frame, Origin};
+pub(crate) use stack::{Stack, StackLine};
 
 use super::{Activity, Cluster, Job, ProcessId, Rank};
 use crate::sample::{StackDump, StackFailure, StackTarget};

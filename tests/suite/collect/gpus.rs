@@ -157,7 +157,7 @@ fn a_preview_has_the_samples_figures_and_says_nothing_of_who_uses_the_gpu() {
     let mut watch = Watch::new(&stand_in);
     watch.answered();
     let mut preview = None;
-    let sample = watch.collector.sample_with_preview(&watch.attention, |early| preview = Some(early));
+    let sample = watch.collector.sample_with_preview(&watch.attention, Some(|early| preview = Some(early)));
     let preview = preview.unwrap();
     assert_eq!((&preview.driver, &preview.gpus[0].facts), (&sample.driver, &sample.gpus[0].facts));
     assert_eq!(preview.gpus[0].utilization_percent, sample.gpus[0].utilization_percent);
