@@ -104,7 +104,7 @@ impl Use {
 fn simulate(folder: &Path, host_count: u32, number: u32) -> Result<()> {
     let name = format!("h{number}");
     let mut encoder = agent::greet(std::io::stdout(), name.clone())?;
-    agent::follow_viewer(drop, || std::process::exit(0))?;
+    agent::listen(drop, || std::process::exit(0))?;
     let mut node = Node::new(&name, number.into());
     let gpus = node.add_gpus(GPUS as usize, Card::H100);
     let launch = Launch::torchrun("train.py").on(gpus).workers(4).started_ago(36_000).master_host("h1");

@@ -11,7 +11,7 @@ pub const CAUSES: &[Cause] = &[
         advice: "Likely each step's tensors are kept, in a list or a running sum of losses, and with them their graphs. \
                  Keep numbers instead.",
         paste: "total_loss += loss.item()",
-        source: "https://raw.githubusercontent.com/pytorch/pytorch.github.io/d95d45ec86b49ad375185b021872caf001696929/docs/master/notes/faq.html",
+        source: "https://docs.pytorch.org/docs/stable/notes/faq.html",
         ..Cause::PLAIN
     },
     Cause {

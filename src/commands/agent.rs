@@ -13,10 +13,11 @@ use tokio::sync::Notify;
 
 use super::options::parse_interval;
 use super::source::Source;
+use super::waiting::on_output_closed;
 use super::{collectives, print, remote_stacks, warn};
 use crate::control::tether;
 use crate::fleet::agent;
-use crate::sample::{CensusRequest, Record};
+use crate::sample::{Attention, CensusRequest, Record};
 use crate::store::{EncodeError, StreamEncoder};
 
 /// As for ssh, this tells a launcher that did not start from a command that failed.
@@ -75,7 +76,7 @@ async fn send_samples(interval: Duration) -> Result<()> {
     let Source { mut records, attention, .. } = Source::local(interval)?;
     let attend = move |wanted| drop(attention.as_ref().map(|attention| attention.send(wanted)));
     // A write to a launcher that has stopped reading may block the loop below for good.
-    agent::follow_viewer(attend, || std::process::exit(0))?;
+    follow_viewer(attend, || std::process::exit(0))?;
     while let Some(record) = records.next().await.transpose()? {
         if let Record::Sample(_) = record {
             match encoder.write(&record) {
@@ -95,12 +96,17 @@ async fn answer(question: Question) -> Result<()> {
         Question::Collectives(request) => json_line(collectives::answer(request)).boxed_local(),
     };
     greet()?;
-    agent::follow_viewer(drop, || VIEWER_GONE.notify_one())?;
+    follow_viewer(drop, || VIEWER_GONE.notify_one())?;
     // Leaving by this way ends the programs that the answer has started.
     tokio::select! {
         line = reply => print(&line?),
         () = VIEWER_GONE.notified() => Ok(()),
     }
+}
+
+fn follow_viewer(attend: impl Fn(Attention) + Send + 'static, on_gone: fn()) -> Result<()> {
+    agent::listen(attend, on_gone)?;
+    on_output_closed(on_gone)
 }
 
 async fn json_line(answer: impl Future<Output = impl Serialize>) -> Result<String> {

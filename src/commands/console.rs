@@ -1,16 +1,13 @@
 //! The screen on a real terminal: its keys and signals, and the effects that need no source of records.
 
 use std::collections::BTreeMap;
-use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
 use crossterm::event::Event;
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use super::waiting::StopSignals;
+use super::waiting::{StopSignals, on_output_closed};
 use crate::control::{self, Identity};
 use crate::rules::{Report, Selection};
 use crate::settings::{Settings, Theme};
@@ -121,19 +118,14 @@ impl Console {
 
 /// A terminal can vanish with no SIGHUP, as under `su` or `nohup`, and crossterm then reads it in a loop that never
 /// returns. So one thread reads, and another notices the hangup.
-fn listen() -> std::io::Result<mpsc::Receiver<Input>> {
+fn listen() -> Result<mpsc::Receiver<Input>> {
     let (keys, inputs) = mpsc::channel(64);
     let hangup = keys.clone();
     std::thread::Builder::new().name("keys".into()).spawn(move || {
         while crossterm::event::read().is_ok_and(|event| keys.blocking_send(Input::Event(event)).is_ok()) {}
         _ = keys.blocking_send(Input::End);
     })?;
-    std::thread::Builder::new().name("hangup".into()).spawn(move || {
-        let stdout = std::io::stdout();
-        // A hangup is reported whatever is asked for.
-        while poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::empty())], PollTimeout::NONE) == Err(Errno::EINTR) {}
-        _ = hangup.blocking_send(Input::End);
-    })?;
+    on_output_closed(move || _ = hangup.blocking_send(Input::End))?;
     Ok(inputs)
 }
 

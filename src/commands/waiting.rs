@@ -1,9 +1,12 @@
 //! What the commands' loops wait for beside records.
 
 use std::future::pending;
+use std::os::fd::AsFd;
 
 use anyhow::Result;
 use futures_util::future::select_all;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// Empties the slot when its future is done, and never ends while it is empty. Dropping this loses nothing.
@@ -19,6 +22,19 @@ pub async fn stopping(signals: &mut Option<StopSignals>) {
         Some(signals) => signals.arrival().await,
         None => pending().await,
     }
+}
+
+/// Calls `then` from a thread of its own, once the pipe or terminal behind standard output has gone.
+pub fn on_output_closed(then: impl FnOnce() + Send + 'static) -> Result<()> {
+    std::thread::Builder::new().name("hangup".into()).spawn(move || {
+        let stdout = std::io::stdout();
+        // With no events asked for, only a hangup ends the wait.
+        let wait = || poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::empty())], PollTimeout::NONE);
+        if let Some(Ok(_)) = std::iter::repeat_with(wait).find(|outcome| *outcome != Err(Errno::EINTR)) {
+            then();
+        }
+    })?;
+    Ok(())
 }
 
 /// Ctrl-C, SIGTERM and SIGHUP, which no longer end the program once this is made.

@@ -128,14 +128,8 @@ impl Gpu {
         is_sweep: bool,
         rng: &mut Rng,
     ) -> (GpuSample, bool) {
-        let absence = match self.response {
-            GpuResponse::Answered => None,
-            GpuResponse::Late => Some(Absence::Late),
-            GpuResponse::Lost => Some(Absence::Lost),
-            GpuResponse::Denied => Some(Absence::Denied),
-        };
-        if let Some(absence) = absence {
-            return (self.unanswered(absence), false);
+        if self.response != GpuResponse::Answered {
+            return (GpuSample::unanswered(self.facts.clone(), self.response), false);
         }
         let drawn = self.draw(tenants, seconds, rng);
         let mut sample = self.cheap_readings(tenants, &drawn, seconds, rng);
@@ -261,33 +255,5 @@ impl Gpu {
                 ProcessShare { pid, sm_percent, memory_activity_percent, encoder_percent: 0, decoder_percent: 0 }
             });
         sample.shares = shares.collect::<Vec<_>>().into();
-    }
-
-    fn unanswered(&self, absence: Absence) -> GpuSample {
-        GpuSample {
-            facts: self.facts.clone(),
-            response: self.response,
-            utilization_percent: Reading::Absent(absence),
-            memory_activity_percent: Reading::Absent(absence),
-            memory: Reading::Absent(absence),
-            power_milliwatts: Reading::Absent(absence),
-            power_cap_milliwatts: Reading::Absent(absence),
-            temperature_celsius: Reading::Absent(absence),
-            fan_percent: Reading::Absent(absence),
-            performance_state: Reading::Absent(absence),
-            sm_clock_mhz: Reading::Absent(absence),
-            memory_clock_mhz: Reading::Absent(absence),
-            throttle_reasons: Reading::Absent(absence),
-            encoder_percent: Reading::Absent(absence),
-            decoder_percent: Reading::Absent(absence),
-            pcie_link: Reading::Absent(absence),
-            pcie_traffic: Reading::Absent(absence),
-            nvlink_counters: Reading::Absent(absence),
-            ecc_errors: Reading::Absent(absence),
-            gpm: Reading::Absent(absence),
-            mig_instances: Reading::Absent(absence),
-            contexts: Reading::Absent(absence),
-            shares: Reading::Absent(absence),
-        }
     }
 }

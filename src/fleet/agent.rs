@@ -4,11 +4,7 @@
 //! line of JSON that answers a question. It reads lines that say what the user is looking at.
 
 use std::io::{self, BufRead, Write};
-use std::os::fd::AsFd;
 use std::thread;
-
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 pub use super::query::question_in;
 use crate::sample::{Attention, LinkState, Record};
@@ -21,11 +17,11 @@ pub fn greet<W: Write>(output: W, machine: String) -> Result<StreamEncoder<W>, E
     Ok(encoder)
 }
 
-/// Passes on what the viewer says, and calls `on_gone` once it has gone, on threads that nothing else blocks.
+/// Passes on what the viewer says, and calls `on_gone` when its input ends, on a thread that nothing else blocks.
 ///
 /// srun and `docker exec` close only the input when their client goes. But a launcher may also pass no input at all,
 /// so its end counts only after a first line.
-pub fn follow_viewer(attend: impl Fn(Attention) + Send + 'static, on_gone: fn()) -> io::Result<()> {
+pub fn listen(attend: impl Fn(Attention) + Send + 'static, on_gone: fn()) -> io::Result<()> {
     thread::Builder::new().name("input".into()).spawn(move || {
         let mut has_heard = false;
         for line in io::stdin().lock().lines().map_while(Result::ok) {
@@ -35,14 +31,6 @@ pub fn follow_viewer(attend: impl Fn(Attention) + Send + 'static, on_gone: fn())
             }
         }
         if has_heard {
-            on_gone();
-        }
-    })?;
-    thread::Builder::new().name("output".into()).spawn(move || {
-        let stdout = io::stdout();
-        // With no events asked for, only a closed pipe ends the wait.
-        let wait = || poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::empty())], PollTimeout::NONE);
-        if let Some(Ok(_)) = std::iter::repeat_with(wait).find(|outcome| *outcome != Err(Errno::EINTR)) {
             on_gone();
         }
     })?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Reading, encoding};
+use super::{Absence, Reading, encoding};
 
 /// Below this, a GPU may only be drawing a desktop.
 pub const IN_USE_PERCENT: u8 = 5;
@@ -49,6 +49,40 @@ pub struct GpuSample {
 }
 
 impl GpuSample {
+    /// The row of a GPU that gave no figures.
+    pub fn unanswered(facts: Arc<GpuFacts>, response: GpuResponse) -> Self {
+        let reason = match response {
+            GpuResponse::Lost => Absence::Lost,
+            GpuResponse::Denied => Absence::Denied,
+            GpuResponse::Late | GpuResponse::Answered => Absence::Late,
+        };
+        Self {
+            facts,
+            response,
+            utilization_percent: Reading::Absent(reason),
+            memory_activity_percent: Reading::Absent(reason),
+            memory: Reading::Absent(reason),
+            power_milliwatts: Reading::Absent(reason),
+            power_cap_milliwatts: Reading::Absent(reason),
+            temperature_celsius: Reading::Absent(reason),
+            fan_percent: Reading::Absent(reason),
+            performance_state: Reading::Absent(reason),
+            sm_clock_mhz: Reading::Absent(reason),
+            memory_clock_mhz: Reading::Absent(reason),
+            throttle_reasons: Reading::Absent(reason),
+            encoder_percent: Reading::Absent(reason),
+            decoder_percent: Reading::Absent(reason),
+            pcie_link: Reading::Absent(reason),
+            pcie_traffic: Reading::Absent(reason),
+            nvlink_counters: Reading::Absent(reason),
+            ecc_errors: Reading::Absent(reason),
+            gpm: Reading::Absent(reason),
+            mig_instances: Reading::Absent(reason),
+            contexts: Reading::Absent(reason),
+            shares: Reading::Absent(reason),
+        }
+    }
+
     /// The fixed test by which costly readings may wait for the next sweep.
     pub fn is_plainly_working(&self) -> bool {
         self.utilization_percent.get().is_some_and(|percent| percent > 50)

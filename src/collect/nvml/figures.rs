@@ -119,37 +119,3 @@ pub fn common_failure(gpu: &GpuSample) -> Option<GpuResponse> {
     }
     (absences == [Some(Absence::Denied); 4]).then_some(GpuResponse::Denied)
 }
-
-/// The row of a GPU that gave no figures.
-pub fn unanswered(facts: Arc<GpuFacts>, response: GpuResponse) -> GpuSample {
-    let reason = match response {
-        GpuResponse::Lost => Absence::Lost,
-        GpuResponse::Denied => Absence::Denied,
-        GpuResponse::Late | GpuResponse::Answered => Absence::Late,
-    };
-    GpuSample {
-        facts,
-        response,
-        utilization_percent: Reading::Absent(reason),
-        memory_activity_percent: Reading::Absent(reason),
-        memory: Reading::Absent(reason),
-        power_milliwatts: Reading::Absent(reason),
-        power_cap_milliwatts: Reading::Absent(reason),
-        temperature_celsius: Reading::Absent(reason),
-        fan_percent: Reading::Absent(reason),
-        performance_state: Reading::Absent(reason),
-        sm_clock_mhz: Reading::Absent(reason),
-        memory_clock_mhz: Reading::Absent(reason),
-        throttle_reasons: Reading::Absent(reason),
-        encoder_percent: Reading::Absent(reason),
-        decoder_percent: Reading::Absent(reason),
-        pcie_link: Reading::Absent(reason),
-        pcie_traffic: Reading::Absent(reason),
-        nvlink_counters: Reading::Absent(reason),
-        ecc_errors: Reading::Absent(reason),
-        gpm: Reading::Absent(reason),
-        mig_instances: Reading::Absent(reason),
-        contexts: Reading::Absent(reason),
-        shares: Reading::Absent(reason),
-    }
-}

@@ -130,7 +130,7 @@ impl GpuThread {
             self.facts = Arc::clone(&answer.sample.facts);
             newest = Some(answer.sample);
         }
-        newest.unwrap_or_else(|| figures::unanswered(Arc::clone(&self.facts), GpuResponse::Late))
+        newest.unwrap_or_else(|| GpuSample::unanswered(Arc::clone(&self.facts), GpuResponse::Late))
     }
 }
 

@@ -61,7 +61,7 @@ impl GpuReader {
         let events = self.take_xids();
         let sample = self.read_figures(request).unwrap_or_else(|response| {
             self.open = None;
-            figures::unanswered(Arc::clone(&self.facts), response)
+            GpuSample::unanswered(Arc::clone(&self.facts), response)
         });
         Answer { sample, events }
     }
