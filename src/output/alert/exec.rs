@@ -5,7 +5,8 @@ use std::io::{self, Seek, Write};
 use std::process::Command;
 use std::time::Duration;
 
-use nix::sys::memfd::{MFdFlags, memfd_create};
+// nix calls glibc's wrapper, which 2.17 lacks.
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{Abort, Failure, Notice, Sink, program};
 
@@ -21,7 +22,7 @@ pub struct Exec {
 
 /// A file, since a pipe would block on a command that does not read it.
 fn input(notice: &Notice) -> io::Result<File> {
-    let mut file = File::from(memfd_create("notice", MFdFlags::MFD_CLOEXEC)?);
+    let mut file = File::from(memfd_create("notice", MemfdFlags::CLOEXEC)?);
     file.write_all(notice.json_line().as_bytes())?;
     file.rewind()?;
     Ok(file)
