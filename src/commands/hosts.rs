@@ -11,7 +11,6 @@ use tokio::sync::watch;
 use super::agent;
 use super::source::Source;
 use crate::collect;
-use crate::control::exact_job;
 use crate::fleet::{Allocation, Fleet, Transport, parse_hosts, read_hostfile};
 use crate::model::INTEREST;
 use crate::sample::Attention;
@@ -95,4 +94,12 @@ impl HostOptions {
 fn fleet_source(fleet: Arc<Fleet>, interval: Duration) -> Source {
     let (attention, attended) = watch::channel(Attention::default());
     Source { attention: Some(attention), ..Source::new(fleet.watch(interval, collect::tick, attended).map(Ok)) }
+}
+
+/// One task of an array has the array's own ID, for which scontrol lists every task. Inside that task, this names it alone.
+fn exact_job(job: &str) -> String {
+    match (std::env::var("SLURM_ARRAY_JOB_ID"), std::env::var("SLURM_ARRAY_TASK_ID")) {
+        (Ok(array), Ok(task)) if array == job => format!("{array}_{task}"),
+        _ => job.into(),
+    }
 }

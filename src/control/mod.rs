@@ -10,5 +10,5 @@ pub mod tether;
 pub use offspring::{KILL_PATIENCE, Offspring, kill_group_of};
 pub use relay::Relay;
 pub use signal::{Identity, Signal, send};
-pub use step::{Step, exact_job};
+pub use step::Step;
 pub use suspend::{stop_self, suspend_own_group};

@@ -33,8 +33,8 @@ impl Step {
 
     /// The short name of the host on which its srun runs, and that srun's PID. `None` if Slurm does not say.
     pub async fn srun(self) -> Option<(String, u32)> {
-        let step = format!("{}.{}", exact_job(&self.job.to_string()), self.number);
-        srun_in(&ask("scontrol", &["show", "step", &step]).await?)
+        // Given an array's task as `4812_3.0`, scontrol would ignore the step's number.
+        srun_in(&ask("scontrol", &["show", "step", &self.to_string()]).await?)
     }
 
     /// Returns whether Slurm took the request.
@@ -58,14 +58,6 @@ impl Step {
 
     async fn signal(self, name: &str) -> bool {
         ask("scancel", &[&format!("--signal={name}"), &self.to_string()]).await.is_some()
-    }
-}
-
-/// One task of an array has the array's own ID, for which scontrol lists every task. Inside that task, this names it alone.
-pub fn exact_job(job: &str) -> String {
-    match (std::env::var("SLURM_ARRAY_JOB_ID"), std::env::var("SLURM_ARRAY_TASK_ID")) {
-        (Ok(array), Ok(task)) if array == job => format!("{array}_{task}"),
-        _ => job.into(),
     }
 }
 
