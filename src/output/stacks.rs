@@ -51,7 +51,9 @@ pub fn summary(stacks: &JobStacks) -> String {
 }
 
 fn clause(group: &StackGroup) -> String {
-    let (is, waits) = if group.owners.len() == 1 { ("is", "waits") } else { ("are", "wait") };
+    // In a job that was started wrongly, several processes hold one rank.
+    let is_one = group.owners.windows(2).all(|pair| pair[0].rank.is_some() && pair[0].rank == pair[1].rank);
+    let (is, waits) = if is_one { ("is", "waits") } else { ("are", "wait") };
     let (who, place) = (who(&group.owners), group.stack.place());
     let place = format!("{}, {}:{}", clip(place.bare_function(), FUNCTION_CELLS), place.file, place.line);
     match group.stack.collective() {

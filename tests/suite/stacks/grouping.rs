@@ -59,6 +59,13 @@ fn real_hangs_name_the_rank_that_is_waited_for_first() {
 }
 
 #[test]
+fn processes_that_hold_the_same_rank_are_spoken_of_as_one() {
+    let mut stacks = real("deadlock", [Activity::Waiting; 2]);
+    stacks.groups[0].owners[1].rank = Some(0);
+    assert_eq!(summary(&stacks), "rank 0 waits for the GPU in deadlock, workloads.py:191");
+}
+
+#[test]
 fn a_frameworks_frames_are_folded() {
     let stacks = real("wrong-port", [Activity::Asleep; 2]);
     let lines: Vec<String> =
