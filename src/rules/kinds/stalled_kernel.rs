@@ -13,7 +13,7 @@ pub static RULE: Rule = Rule {
     meaning: "One process keeps its GPU at 100% with no sign of work. A kernel may loop for ever, or wait for a flag \
               that nobody sets.",
     detection: "A process with no peers is waiting. It is info within 25 s. It becomes a warning after 5 minutes only on \
-                Hopper and later, where GPM can rule out arithmetic.",
+                Hopper and later, where GPM can rule out arithmetic, and only if its variables show that it is no rank.",
     look_alike: "A long kernel that works in registers or the cache, such as an integer search.",
     snippet: ("sh", "CUDA_LAUNCH_BLOCKING=1 python train.py  # then `gpuwatch stacks` names the kernel's caller"),
     check: Check::Stall(check),
@@ -26,15 +26,19 @@ fn check(context: &Context, group: Group) -> Option<Observation> {
     let server_evidence = stall::not_idling(group.job).ok()?;
     let has_gpm =
         context.own_gpus(process).all(|(_, gpu)| gpu.latest.gpm.get().and_then(|gpm| gpm.arithmetic_ppm()).is_some());
+    let may_be_a_rank = group.job.facts.variables.value().is_none();
     let (gpus, lasted) =
         (words::gpus(context.cluster, process.own_gpus()), duration(context.now_ms - process.activity_since_ms));
     let mut observation = Observation {
         began_ms: Some(process.activity_since_ms),
-        schedule: stall::slow_schedule(context, INFO_AFTER_MS, has_gpm),
+        schedule: stall::slow_schedule(context, INFO_AFTER_MS, has_gpm && !may_be_a_rank),
         summary: format!("a kernel has kept {gpus} busy for {lasted} with no sign of work"),
         ..stall::observation(context, group, &[process])
     };
-    let doubt = (!has_gpm).then(|| "This GPU cannot report arithmetic, so tiny kernels would read the same.".into());
-    observation.evidence.extend(server_evidence.into_iter().chain(doubt));
+    let doubts = [
+        (!has_gpm).then_some("This GPU cannot report arithmetic, so tiny kernels would read the same."),
+        may_be_a_rank.then_some("Its variables cannot be read, so it may be a rank that waits for its peers."),
+    ];
+    observation.evidence.extend(server_evidence.into_iter().chain(doubts.into_iter().flatten().map(String::from)));
     Some(observation)
 }

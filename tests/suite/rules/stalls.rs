@@ -216,6 +216,14 @@ fn a_lone_spin_becomes_a_warning_only_where_gpm_rules_out_arithmetic() {
 }
 
 #[test]
+fn a_spin_that_may_be_a_hidden_ranks_wait_stays_info() {
+    let mut node = on_cards(1, Card::H100, Launch::lone("train.py").doing(Behaviour::WAITING)).0;
+    node.watch_as("bob");
+    let run = Run::node(node, 400);
+    assert!(run.only("stalled-kernel", Info).evidence.iter().any(|line| line.contains("may be a rank")));
+}
+
+#[test]
 fn a_killed_rank_is_the_one_finding_and_the_kernel_is_quoted() {
     for watcher in ["root", "bob"] {
         let (mut node, job) = four_ranks(Launch::new(Launcher::Spawn, "train.py"));
