@@ -71,6 +71,11 @@ impl Activity {
         matches!(self, Self::Working | Self::Io | Self::Cpu | Self::Starting)
     }
 
+    /// A person may be thinking, or the readings that would show progress may be missing.
+    pub fn is_doubtful(self) -> bool {
+        matches!(self, Self::Prompt | Self::Unknown)
+    }
+
     /// Neither progress nor a wait for something outside the job.
     pub fn is_stuck(self) -> bool {
         matches!(self, Self::Waiting | Self::Spinning | Self::Asleep | Self::Stopped)

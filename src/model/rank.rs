@@ -13,6 +13,8 @@ use crate::text::MIB;
 
 /// A hang's first sample catches the GPU on its way up, which is no proof of work.
 const PROVEN_WORK_MS: u64 = 2500;
+/// A first sample or a late one leaves a rank unknown for less than this.
+const LASTING_DOUBT_MS: u64 = 10_000;
 
 #[derive(Clone, Debug)]
 pub struct Rank {
@@ -27,6 +29,8 @@ pub struct Rank {
     pub activity_since_ms: u64,
     /// When it last showed progress, or was first seen.
     pub progress_ms: u64,
+    /// When its last lasting spell at a prompt or out of view ended.
+    pub doubted_ms: Option<u64>,
     /// Since when it has only waited, slept, spun or been stopped. `None` while it does anything else.
     pub stuck_since_ms: Option<u64>,
     /// When it last worked or moved data.
@@ -87,6 +91,7 @@ impl Rank {
             activity: Activity::Unknown,
             activity_since_ms: now_ms,
             progress_ms: now_ms,
+            doubted_ms: None,
             stuck_since_ms: None,
             useful_ms: now_ms,
             worked_ms: 0,
@@ -210,6 +215,9 @@ impl Rank {
 
     fn set_activity(&mut self, activity: Activity, since_ms: u64) {
         if activity != self.activity {
+            if self.activity.is_doubtful() && since_ms >= self.activity_since_ms + LASTING_DOUBT_MS {
+                self.doubted_ms = Some(since_ms);
+            }
             (self.activity, self.activity_since_ms) = (activity, since_ms);
         }
         self.stuck_since_ms = activity.is_stuck().then(|| self.stuck_since_ms.unwrap_or(since_ms));

@@ -1,5 +1,7 @@
 //! The kinds of stall exclude each other. This picks among them, and has what they share.
 
+use std::time::Duration;
+
 use super::context::{Context, by_deadline};
 use super::observation::{Observation, notes};
 use super::rule::Check;
@@ -30,9 +32,10 @@ pub fn last_progress_ms(job: &Job) -> u64 {
     job.ranks.iter().map(|rank| rank.progress_ms).fold(job.launcher_busy_ms, u64::max)
 }
 
-/// A person may be thinking, or the readings that would show progress may be missing.
-pub fn is_in_doubt(group: Group) -> bool {
-    group.ranks.iter().any(|rank| matches!(rank.activity, Activity::Prompt | Activity::Unknown))
+/// Time in doubt must not count toward a warning, so doubt lingers for as long as that warning takes.
+pub fn is_in_doubt(context: &Context, group: Group, warning_after: Duration) -> bool {
+    let is_recent = |doubted_ms: u64| context.now_ms.saturating_sub(doubted_ms) < by_deadline(warning_after);
+    group.ranks.iter().any(|rank| rank.activity.is_doubtful() || rank.doubted_ms.is_some_and(is_recent))
 }
 
 /// `info` first, and a warning once the pause is too long to be a healthy one.

@@ -56,7 +56,9 @@ fn check(context: &Context, group: Group) -> Option<Observation> {
         }
         None => format!("no rank has made progress for {lasted}, and no GPU is in use"),
     };
-    let may_warn = !stall::is_in_doubt(group) && !group.has_ranks_out_of_sight() && !group.job.is_lone;
+    let may_warn = !stall::is_in_doubt(context, group, context.thresholds.pause_warning)
+        && !group.has_ranks_out_of_sight()
+        && !group.job.is_lone;
     let schedule = stall::slow_schedule(context, INFO_AFTER_MS, may_warn);
     let mut observation =
         Observation { began_ms: Some(began_ms), schedule, summary, ..stall::observation(context, group, &culprits) };

@@ -36,7 +36,10 @@ fn check(context: &Context, group: Group) -> Option<Observation> {
     }
     let began_ms = stall::last_progress_ms(job);
     let after_ms = by_deadline(context.thresholds.rendezvous_warning);
-    let schedule = match (stall::is_in_doubt(group), group.has_ranks_out_of_sight()) {
+    let schedule = match (
+        stall::is_in_doubt(context, group, context.thresholds.rendezvous_warning),
+        group.has_ranks_out_of_sight(),
+    ) {
         (false, false) => vec![(after_ms, Severity::Warning)],
         (is_in_doubt, _) => stall::slow_schedule(context, after_ms, !is_in_doubt),
     };

@@ -36,7 +36,11 @@ fn check(context: &Context, group: Group) -> Option<Observation> {
 
     let progress_ms = group.ranks.iter().map(|rank| rank.progress_ms).max()?;
     let is_overdue = context.now_ms - progress_ms >= by_deadline(context.thresholds.pause_warning);
-    let schedule = stall::slow_schedule(context, INFO_AFTER_MS, is_overdue && !stall::is_in_doubt(group));
+    let schedule = stall::slow_schedule(
+        context,
+        INFO_AFTER_MS,
+        is_overdue && !stall::is_in_doubt(context, group, context.thresholds.pause_warning),
+    );
 
     let awaited = match culprits.first() {
         None => "ranks on other nodes".into(),

@@ -120,6 +120,15 @@ fn a_rank_that_makes_progress_is_only_waited_for_however_long() {
 }
 
 #[test]
+fn time_at_a_prompt_does_not_count_toward_the_next_waits_warning() {
+    let (mut node, job) = training();
+    node.at(20, move |node| node.wait_for(job, 2, Behaviour::AT_A_PROMPT));
+    node.at(400, move |node| node.set(job.rank(2), Behaviour::AWAITING_A_SERVER));
+    let run = Run::node(node, 720);
+    assert!((690..=710).contains(&run.reached(Warning)), "{}", run.reached(Warning));
+}
+
+#[test]
 fn a_wait_for_a_server_becomes_a_warning_at_5_minutes() {
     let run = rank_2_from_20_s(Behaviour::AWAITING_A_SERVER, 330);
     assert_eq!(causes(run.only("waiting-on-rank", Warning))[0], "peer-awaits-server");
