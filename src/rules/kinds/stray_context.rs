@@ -108,7 +108,9 @@ fn works_without(context: &Context, stray: &Stray) -> bool {
     let rank = stray.rank;
     let is_share_current =
         rank.activity_since_ms == rank.first_seen_ms || rank.activity_since_ms <= context.ago(STALE_SHARE_MS);
-    rank.activity == Activity::Working && stray.holding.sm_percent == Some(0) && is_share_current
+    // Where the driver gives no shares, a neighbour's work reads as its own.
+    let is_own_work = rank.activity == Activity::Working && rank.own_holdings().any(|own| own.sm_percent > Some(0));
+    is_own_work && stray.holding.sm_percent == Some(0) && is_share_current
 }
 
 fn owner(context: &Context, job: &Job, stray: &Holding) -> Option<String> {

@@ -25,7 +25,7 @@ fn false_alarm(seed: u64) -> Option<String> {
 
 #[test]
 fn the_seeds_that_found_faults_stay_quiet() {
-    assert_eq!([197, 203, 249, 377, 474, 729, 832, 3587, 4132, 8942].into_iter().find_map(false_alarm), None);
+    assert_eq!([197, 203, 249, 377, 474, 729, 832, 3587, 4132, 8942, 15413].into_iter().find_map(false_alarm), None);
 }
 
 #[test]
