@@ -18,7 +18,7 @@ pub struct Job {
     /// The script, or a server's model. Other people's text.
     pub name: String,
     pub family: &'static Family,
-    /// Of the first rank, or of the launcher while there is none. It has the user, cgroup and variables.
+    /// Of the first rank, or of the launcher until there has been one. It has the user, cgroup and variables.
     pub facts: Arc<ProcessFacts>,
     pub claim: Claim,
     /// The Slurm step, PMIx namespace or Ray job that it runs in.

@@ -67,6 +67,7 @@ fn assemble(
     let lowest_rank =
         |part: &&&Part| part.members.iter().filter_map(|member| member.claim.rank).min().unwrap_or(u32::MAX);
     let first = parts.iter().min_by_key(lowest_rank).unwrap_or(&parts[0]);
+    let members = || parts.iter().flat_map(|part| &part.members);
     let mut departed = Vec::new();
     let mut job = Job {
         id,
@@ -96,10 +97,14 @@ fn assemble(
         job.logs = before.logs;
         departed.append(&mut before.departed);
         departed.append(&mut before.ranks);
+        // A launcher outlives its ranks by a moment, and lacks what it told them.
+        if members().next().is_none() && !departed.is_empty() {
+            (job.name, job.family, job.outer_key) = (before.name, before.family, before.outer_key);
+            (job.facts, job.claim) = (before.facts, before.claim);
+        }
     }
 
     // A new attempt is no remnant of the last one.
-    let members = || parts.iter().flat_map(|part| &part.members);
     if members().next().is_some() && members().all(|member| !continuing.contains_key(&member.id)) {
         departed.clear();
     }

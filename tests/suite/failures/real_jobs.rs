@@ -82,5 +82,7 @@ fn a_job_that_catches_an_error_and_ends_well_raises_nothing_and_shows_its_versio
     assert_eq!(ended.findings, Vec::<Value>::new());
     let version = ended.job["versions"]["pytorch"].as_str().unwrap();
     assert!(ended.log.contains(&format!("PyTorch {version}\n")), "{version}");
-    assert_eq!(ended.job["settings"], serde_json::json!({"NCCL_DEBUG": "WARN"}));
+    // torchrun gives the second to its ranks, and does not have it itself.
+    let settings = serde_json::json!({"NCCL_DEBUG": "WARN", "TORCH_NCCL_ASYNC_ERROR_HANDLING": "1"});
+    assert_eq!(ended.job["settings"], settings);
 }

@@ -129,6 +129,24 @@ fn of_two_jobs_with_one_log_only_the_one_that_died_is_blamed() {
 }
 
 #[test]
+fn a_job_is_described_by_its_ranks_however_long_its_launcher_outlives_them() {
+    for launch in [Launch::torchrun("a.py"), Launch::accelerate("a.py")] {
+        let described = |launcher_ends_s: u64| {
+            let (mut node, job) = four_ranks(launch.clone());
+            job.ranks().for_each(|pid| node.process(pid).set_variable("TORCH_NCCL_ASYNC_ERROR_HANDLING", 1));
+            node.at(20, move |node| job.ranks().for_each(|pid| node.kill(pid)));
+            node.at(launcher_ends_s, move |node| node.end(job));
+            let job = Run::node(node, 30).job().clone();
+            assert_eq!(Vec::from_iter(job.settings()), [("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")], "{launcher_ends_s}");
+            (job.name, job.family.name, job.facts, job.claim, job.outer_key)
+        };
+        // In the same tick as its ranks, a tick later, and not yet.
+        let [together, later, never] = [20, 21, 60].map(described);
+        assert_eq!([&later, &never], [&together; 2]);
+    }
+}
+
+#[test]
 fn nodes_that_differ_are_evidence_for_a_stall() {
     let records = |name: &str, first_rank: u32, nccl: &str, driver: &str| {
         let mut node = Node::new(name, 1);
